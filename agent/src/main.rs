@@ -1,0 +1,3 @@
+//! Reports a machine's hardware to Muster and installs its disk.
+
+fn main() {}

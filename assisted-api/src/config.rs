@@ -1,0 +1,63 @@
+//! What an InfraEnv's ISO carries, and `muster-agent run --config` reads.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The format written today. ISOs outlive releases, so every earlier one stays readable.
+pub const CONFIG_VERSION: u32 = 1;
+
+/// Where the live image keeps the configuration.
+pub const CONFIG_PATH: &str = "/etc/muster/config.json";
+
+/// A file that exists only in the live image.
+pub const LIVE_MARKER_PATH: &str = "/etc/muster/live";
+
+/// The name that agents verify in the service's certificate, whatever address they dial.
+pub const SITE_NAME: &str = "service.muster.internal";
+
+/// A token, key or password. It stays out of `Debug` output, and so out of logs.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    /// Wraps a value.
+    pub fn new(value: impl Into<String>) -> Self {
+        Self(value.into())
+    }
+
+    /// The value itself, for the one place that must send or store it.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<secret>")
+    }
+}
+
+/// The agent's configuration.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AgentConfig {
+    /// The format's version; a file without one is version 1.
+    #[serde(default = "first_version")]
+    pub version: u32,
+    /// The service's address, such as `https://192.0.2.10:8443`.
+    pub url: String,
+    /// The InfraEnv to enrol in.
+    pub infra_env_id: String,
+    /// The enrolment token. It can do nothing else.
+    pub token: Secret,
+    /// The site's CA certificate, as PEM.
+    pub ca: String,
+    /// Public keys that may log in to the live system as root.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ssh_authorized_keys: Vec<String>,
+}
+
+fn first_version() -> u32 {
+    1
+}

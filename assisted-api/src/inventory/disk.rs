@@ -1,0 +1,105 @@
+//! Disks and what they hold.
+
+use serde::{Deserialize, Serialize};
+
+/// A disk, listed once however many paths lead to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disk {
+    /// The best name that it has: `by_id`, else `by_path`, else `path`.
+    pub id: String,
+    /// The kernel's name, such as `sda`. It can change at every boot.
+    pub name: String,
+    /// The device node, such as `/dev/sda`.
+    pub path: String,
+    /// Its `wwn-` or `nvme-eui` link under `/dev/disk/by-id`.
+    pub by_id: String,
+    /// Its link under `/dev/disk/by-path`.
+    pub by_path: String,
+    /// Every other device node and `by-id` or `by-path` link that leads to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// The SCSI address.
+    pub hctl: String,
+    /// The World Wide Name.
+    pub wwn: String,
+    /// The serial number.
+    pub serial: String,
+    /// The maker.
+    pub vendor: String,
+    /// The model.
+    pub model: String,
+    /// The capacity.
+    pub size_bytes: u64,
+    /// Bytes in a logical sector; 0 when unknown.
+    pub logical_sector_size: u32,
+    /// Bytes in a physical sector; 0 when unknown.
+    pub physical_sector_size: u32,
+    /// `HDD`, `SSD`, `ODD`, `Multipath`, `iSCSI`, `FC`, `RAID` and so on.
+    pub drive_type: String,
+    /// Whether it has a boot signature.
+    pub bootable: bool,
+    /// Whether its medium can be taken out.
+    pub removable: bool,
+    /// Whether it has a World Wide Name.
+    pub has_uuid: bool,
+    /// The devices built on it, separated by commas.
+    pub holders: String,
+    /// Whether it holds the discovery ISO.
+    pub is_installation_media: bool,
+    /// Whether it may be installed to.
+    pub installation_eligibility: Eligibility,
+    /// What it holds; absent when it could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contents: Option<DiskContents>,
+}
+
+/// Whether a disk may be installed to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Eligibility {
+    /// True when there is no reason against it.
+    pub eligible: bool,
+    /// The reasons against it.
+    pub not_eligible_reasons: Vec<String>,
+}
+
+/// What a disk holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct DiskContents {
+    /// True when it has no signature, and its first and last MiB are zeros.
+    pub blank: bool,
+    /// A digest of the signatures. It changes when the disk is partitioned or formatted.
+    pub fingerprint: String,
+    /// The id of the Muster install that it holds.
+    #[serde(rename = "installID", skip_serializing_if = "Option::is_none")]
+    pub install_id: Option<String>,
+    /// Partition tables, partitions, filesystems and memberships.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<Signature>,
+}
+
+/// One recognised thing on a disk.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Signature {
+    /// As blkid names it, such as `gpt`, `ext4` or `LVM2_member`; empty for a partition with unknown content.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The partition's number; absent for the disk as a whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<u32>,
+    /// Where the partition starts.
+    pub start_bytes: u64,
+    /// The size of the partition or disk.
+    pub size_bytes: u64,
+    /// The label.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub label: String,
+    /// The UUID.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uuid: String,
+}

@@ -1,0 +1,5 @@
+//! Muster's wire messages, host lifecycle and resources. Nothing here does I/O.
+
+pub mod config;
+pub mod identity;
+pub mod inventory;

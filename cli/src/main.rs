@@ -1,0 +1,3 @@
+//! Turns bare machines into installed hosts.
+
+fn main() {}

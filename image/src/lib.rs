@@ -1,0 +1,1 @@
+//! Builds Muster's live image and personalises it for an InfraEnv.

@@ -1,0 +1,1 @@
+//! The Kubernetes API for a fixed set of kinds, on SQLite.

@@ -1,0 +1,1 @@
+//! Muster's controllers, agent-facing API and media server.

@@ -1,0 +1,3 @@
+//! Disk images in, verified bytes on a disk out.
+
+pub mod disk;

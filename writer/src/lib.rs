@@ -1,3 +1,6 @@
 //! Disk images in, verified bytes on a disk out.
 
 pub mod disk;
+mod fields;
+pub mod table;
+pub mod wipe;

@@ -1,0 +1,78 @@
+//! The initramfs segment with the agent.
+
+use std::path::Path;
+
+use super::error::{BuildError, OnPath};
+use super::host;
+use super::loader::{self, LOADER_NAME, Loader};
+use crate::archive::Archive;
+
+const AGENT_PATH: &str = "usr/bin/muster-agent";
+const PRIVATE_FOLDER: &str = "/usr/lib/muster/agent";
+
+/// Reads the agent, and refuses a file that is not an x86-64 program.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, BuildError> {
+    let program = host::read(path)?;
+    if !program.starts_with(b"\x7fELF\x02") || program.get(18..20) != Some(&[0x3e, 0]) {
+        return Err(BuildError::BadAgent(path.into(), "it is not an x86-64 Linux program".into()));
+    }
+    Ok(program)
+}
+
+pub(super) fn segment(
+    program: Vec<u8>,
+    path: &Path,
+    image: &Loader,
+    work: &Path,
+) -> Result<Vec<u8>, BuildError> {
+    // A copy is inspected, as a compiler may be replacing the original.
+    let copy = work.join("muster-agent");
+    host::write(&copy, &program)?;
+
+    let mut archive = Archive::default();
+    let lack = if is_dynamic(&program) { image.libraries(&copy)?.err() } else { None };
+    match lack {
+        None => archive.file(AGENT_PATH, 0o755, program),
+        Some(lack) => {
+            tracing::info!(
+                "the agent gets this machine's libraries, as Debian's do not suit it: {lack}"
+            );
+            let libraries = loader::list(host::LDD.command().arg(&copy))?;
+            for library in libraries.map_err(|reason| BuildError::BadAgent(path.into(), reason))? {
+                let name = library.file_name().unwrap_or_default().display();
+                archive.file(&format!("{PRIVATE_FOLDER}/{name}"), 0o755, host::read(&library)?);
+            }
+            add_with_own_loader(&mut archive, program)?;
+        }
+    }
+    archive.compressed(zstd::DEFAULT_COMPRESSION_LEVEL).on("pack", path)
+}
+
+/// A C library works only with the loader that it was built with. That is named as the agent, for `ps` and `pidof`.
+fn add_with_own_loader(archive: &mut Archive, program: Vec<u8>) -> Result<(), BuildError> {
+    let folder = PRIVATE_FOLDER;
+    archive.file(
+        &format!("{folder}/muster-agent"),
+        0o755,
+        host::read(&Path::new("/lib64").join(LOADER_NAME))?,
+    );
+    archive.file(&format!("{folder}/program"), 0o755, program);
+    let start = format!(
+        "{folder}/muster-agent --library-path {folder} --argv0 muster-agent {folder}/program"
+    );
+    archive.file(AGENT_PATH, 0o755, format!("#!/bin/sh\nexec {start} \"$@\"\n"));
+    Ok(())
+}
+
+/// Whether an ELF program has a `PT_INTERP` header. The loader cannot list one that is linked statically.
+fn is_dynamic(program: &[u8]) -> bool {
+    const PT_INTERP: [u8; 4] = 3u32.to_le_bytes();
+    const HEADER_SIZE: usize = 56;
+    let headers = || {
+        let start = usize::try_from(u64::from_le_bytes(*program.get(32..)?.first_chunk()?)).ok()?;
+        let count = u16::from_le_bytes(*program.get(56..)?.first_chunk()?);
+        Some(program.get(start..)?.chunks(HEADER_SIZE).take(count.into()))
+    };
+    // A file too short for its headers is left for the loader to complain about.
+    headers().is_none_or(|mut headers| headers.any(|header| header.starts_with(&PT_INTERP)))
+}

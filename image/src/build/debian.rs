@@ -1,0 +1,137 @@
+//! The cached parts of the image: all that comes from Debian, and so does not change with the agent.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{BuildError, OnPath};
+use super::loader::Loader;
+use super::mirror::Mirror;
+use super::{digest, drivers, host, iso, packages, recipe, system};
+
+pub(super) const KERNEL: &str = "vmlinuz";
+pub(super) const INITRD: &str = "initrd";
+pub(super) const NOTICES: &str = "copyright";
+pub(super) const SHIM: &str = "shim.efi";
+pub(super) const GRUB: &str = "grub.efi";
+pub(super) const ISOLINUX: &str = "isolinux.bin";
+pub(super) const ISOLINUX_CORE: &str = "ldlinux.c32";
+pub(super) const HYBRID_MBR: &str = "isohdpfx.bin";
+const RECORD: &str = "record.json";
+const LIBRARIES: &str = "libraries";
+
+const BOOT_LOADERS: [(&str, &str); 5] = [
+    (SHIM, "usr/lib/shim/shimx64.efi.signed"),
+    (GRUB, "usr/lib/grub/x86_64-efi-signed/gcdx64.efi.signed"),
+    (ISOLINUX, "usr/lib/ISOLINUX/isolinux.bin"),
+    (ISOLINUX_CORE, "usr/lib/syslinux/modules/bios/ldlinux.c32"),
+    (HYBRID_MBR, "usr/lib/ISOLINUX/isohdpfx.bin"),
+];
+
+/// Higher levels take several times as long to save 2% of the ISO.
+const SYSTEM_LEVEL: i32 = 12;
+
+/// A folder in the cache. Its name covers the recipe's revision, which so versions this record too.
+#[derive(Serialize, Deserialize)]
+pub(super) struct DebianParts {
+    #[serde(skip)]
+    folder: PathBuf,
+    /// Of the recipe and the packages' versions.
+    pub digest: String,
+    pub packages: BTreeMap<String, String>,
+}
+
+impl DebianParts {
+    /// Takes the parts from the cache, whose lock the caller holds, or makes them there.
+    pub(super) fn obtain(cache: &Path, mirror: Option<&str>) -> Result<Self, BuildError> {
+        let recipe = digest(&recipe::WHOLE.map(str::as_bytes));
+        let key = digest(&[recipe.as_bytes(), mirror.unwrap_or_default().as_bytes()]);
+        let folder = cache.join(format!("debian-{}", &key[..16]));
+        let record =
+            fs::read(folder.join(RECORD)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        if let Some(parts) = record {
+            return Ok(Self { folder, ..parts });
+        }
+
+        host::require(&[&packages::TOOLS[..], &iso::TOOLS].concat())?;
+        let work = host::WorkFolder::create(cache)?;
+        let made = work.path().join("parts");
+        let packages = make(&Mirror::choose(mirror)?, work.path(), &made)?;
+        let digest = digest(&[recipe.as_bytes(), format!("{packages:?}").as_bytes()]);
+        let parts = Self { folder, digest, packages };
+        host::write(
+            &made.join(RECORD),
+            serde_json::to_vec(&parts).map_err(Into::into).on("encode", RECORD)?,
+        )?;
+        parts.adopt(&made)?;
+        Ok(parts)
+    }
+
+    /// Moves finished parts into place, on disk first so that a power cut leaves no half of them.
+    fn adopt(&self, made: &Path) -> Result<(), BuildError> {
+        for file in host::files_under(made)? {
+            File::open(made.join(&file))
+                .and_then(|file| file.sync_all())
+                .on("flush", made.join(&file))?;
+        }
+        if self.folder.exists() {
+            fs::remove_dir_all(&self.folder).on("remove", &self.folder)?;
+        }
+        fs::rename(made, &self.folder).on("create", &self.folder)
+    }
+
+    pub(super) fn read(&self, part: &str) -> Result<Vec<u8>, BuildError> {
+        host::read(&self.folder.join(part))
+    }
+
+    /// The loader with exactly the libraries that the image has.
+    pub(super) fn loader(&self) -> Loader {
+        Loader { root: self.folder.join(LIBRARIES) }
+    }
+}
+
+fn make(
+    mirror: &Mirror,
+    work: &Path,
+    parts: &Path,
+) -> Result<BTreeMap<String, String>, BuildError> {
+    let debian = Loader { root: work.join("root") };
+    let packages = packages::unpack(mirror, work, &debian.root)?;
+    let boot_files = host::files_under(&debian.root.join("boot"))?;
+    let release = boot_files.iter().find_map(|name| name.strip_prefix("vmlinuz-"));
+    let release =
+        release.ok_or_else(|| BuildError::MissingFromDebian("a kernel in /boot".into()))?;
+
+    tracing::info!("packing Linux {release}, its drivers and the live system");
+    host::copy(&debian.root.join(format!("boot/vmlinuz-{release}")), &parts.join(KERNEL))?;
+    for (part, path) in BOOT_LOADERS {
+        host::copy(&debian.root.join(path), &parts.join(part))?;
+    }
+    let system = system::archive(&debian, work, &parts.join(LIBRARIES))?.compressed(SYSTEM_LEVEL);
+    let drivers = drivers::archive(&debian, release, work)?.plain();
+    host::write(
+        &parts.join(INITRD),
+        [system.on("pack", "the programs")?, drivers.on("pack", "the drivers")?].concat(),
+    )?;
+    host::write(&parts.join(NOTICES), notices(&debian.root, &packages)?)?;
+    Ok(packages)
+}
+
+/// Each package's copyright notice, and the licences that those refer to.
+fn notices(root: &Path, packages: &BTreeMap<String, String>) -> Result<Vec<u8>, BuildError> {
+    let licences = host::files_under(&root.join("usr/share/common-licenses"))?;
+    let licences =
+        licences.iter().map(|name| (format!("Licence {name}"), format!("common-licenses/{name}")));
+    let notices = packages
+        .iter()
+        .map(|(name, version)| (format!("{name} {version}"), format!("doc/{name}/copyright")));
+    let mut text = Vec::new();
+    for (title, path) in notices.chain(licences) {
+        text.extend(format!("======== {title} ========\n\n").bytes());
+        text.extend(host::read(&root.join("usr/share").join(path))?);
+        text.push(b'\n');
+    }
+    Ok(text)
+}

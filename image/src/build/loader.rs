@@ -1,0 +1,78 @@
+//! Debian's dynamic loader, run on the building machine: it starts the image's programs and finds their libraries.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::error::{BuildError, OnPath};
+
+pub(super) const LIBRARY_FOLDER: &str = "usr/lib/x86_64-linux-gnu";
+pub(super) const LOADER_NAME: &str = "ld-linux-x86-64.so.2";
+
+/// The loader and libraries under a root.
+pub(super) struct Loader {
+    pub root: PathBuf,
+}
+
+/// The paths of a program's libraries, or a complaint about those that are missing or too old.
+pub(super) type Libraries = Result<Vec<PathBuf>, String>;
+
+impl Loader {
+    fn command(&self) -> Command {
+        let folder = self.root.join(LIBRARY_FOLDER);
+        let mut command = Command::new(folder.join(LOADER_NAME));
+        // Relative, because the loader splits its search path at colons, which the root's path may hold.
+        command.env_clear().current_dir(&self.root).arg("--inhibit-cache").arg("--library-path");
+        command.arg(format!("{LIBRARY_FOLDER}:{LIBRARY_FOLDER}/systemd"));
+        command
+    }
+
+    /// Runs one of the root's programs under `name`.
+    pub(super) fn program(&self, path: &str, name: &str) -> Command {
+        let mut command = self.command();
+        command.args(["--argv0", name, path]);
+        command
+    }
+
+    /// The libraries that `program` links, relative to the root. The program itself is not run.
+    pub(super) fn libraries(&self, program: &Path) -> Result<Libraries, BuildError> {
+        let libraries = list(self.command().env("LD_TRACE_LOADED_OBJECTS", "1").arg(program))?;
+        // The loader falls back on this machine's libraries, which the image will not have.
+        Ok(libraries.and_then(|paths| match paths.iter().find(|path| path.is_absolute()) {
+            Some(path) => Err(format!("{} is not in the image", path.display())),
+            None => Ok(paths),
+        }))
+    }
+}
+
+/// Runs a command that prints as `ldd` does. The loader itself is left out.
+pub(super) fn list(command: &mut Command) -> Result<Libraries, BuildError> {
+    let output = command.output().on("run", command.get_program())?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    Ok(if output.status.success() { parse(&text) } else { Err(text.trim().to_owned()) })
+}
+
+fn parse(listing: &str) -> Libraries {
+    // The loader only warns of a missing weak version, and starts the program all the same.
+    if let Some(line) =
+        listing.lines().find(|line| line.contains("not found") && !line.contains("weak version"))
+    {
+        return Err(line.trim().to_owned());
+    }
+    let paths =
+        listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (0x")?.0));
+    Ok(paths.map(PathBuf::from).filter(|path| !path.ends_with(LOADER_NAME)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_c_library_that_is_too_old_does_not_count_as_found() {
+        let found = "\tlinux-vdso.so.1 (0x7f00)\n\tlibc.so.6 => usr/lib/libc.so.6 (0x7f10)\n";
+        assert_eq!(parse(found), Ok(vec!["usr/lib/libc.so.6".into()]));
+        let complaint =
+            "agent: usr/lib/libc.so.6: version `GLIBC_2.99' not found (required by agent)";
+        assert_eq!(parse(&format!("{complaint}\n{found}")), Err(complaint.into()));
+    }
+}

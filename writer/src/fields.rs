@@ -32,3 +32,22 @@ pub(crate) fn utf16(bytes: &[u8]) -> String {
 pub(crate) fn put(record: &mut [u8], at: usize, value: &[u8]) {
     record[at..at + value.len()].copy_from_slice(value);
 }
+
+pub(crate) fn be32(record: &[u8], at: usize) -> u32 {
+    u32::from_be_bytes(array(record, at))
+}
+
+pub(crate) fn be64(record: &[u8], at: usize) -> u64 {
+    u64::from_be_bytes(array(record, at))
+}
+
+/// Text padded with NULs or spaces; `None` if there is only padding.
+pub(crate) fn text(record: &[u8], at: usize, length: usize) -> Option<String> {
+    let bytes = record.get(at..)?.get(..length)?.split(|&byte| byte == 0).next()?.trim_ascii_end();
+    (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+pub(crate) fn is_zero(bytes: &[u8]) -> bool {
+    const ZEROS: &[u8] = &[0; 4096];
+    bytes.chunks(ZEROS.len()).all(|chunk| ZEROS.starts_with(chunk))
+}

@@ -19,6 +19,7 @@ const HEADER_CRC: usize = 16;
 const OWN_LBA: usize = 24;
 const OTHER_LBA: usize = 32;
 const LAST_USABLE: usize = 48;
+const DISK_GUID: usize = 56;
 const ENTRIES_LBA: usize = 72;
 const ENTRY_COUNT: usize = 80;
 const ENTRY_SIZE: usize = 84;
@@ -102,6 +103,10 @@ impl Gpt {
         le32(&self.header, ENTRY_COUNT)
     }
 
+    pub(crate) fn disk_guid(&self) -> Uuid {
+        Uuid::from_bytes_le(array(&self.header, DISK_GUID))
+    }
+
     fn bytes(&self, sectors: u64) -> u64 {
         sectors.saturating_mul(self.sector_size().into())
     }
@@ -161,6 +166,21 @@ impl Gpt {
         put(&mut self.header, OTHER_LBA, &last.to_le_bytes());
         put(&mut self.header, LAST_USABLE, &last_usable.to_le_bytes());
         self.write(disk)
+    }
+
+    /// Fills the slot of `partition`, whose number must be at most `slots`.
+    pub(crate) fn set(&mut self, partition: &Partition, kind: Uuid) {
+        let (size, sector) =
+            (le32(&self.header, ENTRY_SIZE) as usize, u64::from(self.sector_size()));
+        let name: Vec<u8> =
+            partition.name.encode_utf16().take(36).flat_map(u16::to_le_bytes).collect();
+        let entry = &mut self.entries[(partition.number as usize - 1) * size..][..size];
+        entry.fill(0);
+        put(entry, 0, &kind.to_bytes_le());
+        put(entry, ENTRY_GUID, &partition.guid.unwrap_or_default().to_bytes_le());
+        put(entry, ENTRY_FIRST, &(partition.start_bytes / sector).to_le_bytes());
+        put(entry, ENTRY_LAST, &(partition.end_bytes() / sector - 1).to_le_bytes());
+        put(entry, ENTRY_NAME, &name);
     }
 
     /// Writes both copies of a primary table that fits the disk.

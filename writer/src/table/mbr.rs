@@ -16,7 +16,7 @@ const ENTRIES: usize = 446;
 /// Linux stops at 256 partitions. The limit also ends a chain that loops.
 const LAST_LOGICAL: u32 = 256;
 /// What stands for a cylinder, head and sector that are out of range.
-const BEYOND_CHS: [u8; 3] = [0xff; 3];
+const BEYOND_CHS: [u8; 3] = [0xfe, 0xff, 0xff];
 
 pub(crate) struct Mbr([u8; 512]);
 
@@ -66,6 +66,10 @@ impl Mbr {
         (1..)
             .zip(self.0[ENTRIES..510].chunks_exact(16).map(parse))
             .filter(|(_, entry)| entry.sectors > 0)
+    }
+
+    pub(crate) fn disk_id(&self) -> u32 {
+        le32(&self.0, DISK_ID)
     }
 
     pub(crate) fn is_protective(&self) -> bool {
@@ -123,9 +127,17 @@ impl Mbr {
             && entry.sectors != u64::from(sectors)
         {
             let at = entry_offset(*number);
-            put(&mut self.0, at + 5, &BEYOND_CHS);
+            put(&mut self.0, at + 5, &[0xff; 3]);
             put(&mut self.0, at + 12, &sectors.to_le_bytes());
         }
+    }
+
+    /// Fills the slot of a primary `partition`, which must end within 2^32 sectors.
+    pub(crate) fn set(&mut self, partition: &Partition, kind: u8, sector_size: u32) {
+        let sectors = |bytes: u64| ((bytes / u64::from(sector_size)) as u32).to_le_bytes();
+        let (first, length) = (sectors(partition.start_bytes), sectors(partition.size_bytes));
+        let entry = [&[0][..], &BEYOND_CHS, &[kind], &BEYOND_CHS, &first, &length].concat();
+        put(&mut self.0, entry_offset(partition.number), &entry);
     }
 
     pub(crate) fn write(&self, disk: &dyn Disk) -> io::Result<()> {

@@ -134,7 +134,7 @@ impl ImageLayout {
 }
 
 /// A table that can be changed and written back, keeping every byte that it does not understand.
-pub(crate) enum Table {
+enum Table {
     Gpt(Gpt),
     Mbr(Mbr),
 }
@@ -146,11 +146,7 @@ impl Table {
         if mbr.is_protective() { Gpt::parse(head).map(Self::Gpt) } else { Ok(Self::Mbr(mbr)) }
     }
 
-    pub(crate) fn read(disk: &dyn ReadDisk) -> Result<Self, TableError> {
-        Self::parse(&read_head(disk)?)
-    }
-
-    pub(crate) fn layout(&self, head: &[u8]) -> Result<ImageLayout, TableError> {
+    fn layout(&self, head: &[u8]) -> Result<ImageLayout, TableError> {
         let (scheme, sector_size, slots, partitions) = match self {
             Self::Gpt(gpt) => (Scheme::Gpt, gpt.sector_size(), gpt.slots(), gpt.partitions()),
             Self::Mbr(mbr) => {
@@ -198,6 +194,22 @@ pub fn fit_to_disk(disk: &dyn Disk) -> Result<(), TableError> {
         }
     }
     Ok(())
+}
+
+/// Adds `partition` to a table that fits its disk, in place of whatever has its number. The caller has
+/// checked against the table's layout that the number and the space are there.
+pub(crate) fn set_partition(disk: &dyn Disk, partition: &Partition) -> Result<(), TableError> {
+    match (Table::parse(&read_head(disk)?)?, partition.kind) {
+        (Table::Gpt(mut gpt), PartitionType::Gpt(kind)) => {
+            gpt.set(partition, kind);
+            Ok(gpt.write(disk)?)
+        }
+        (Table::Mbr(mut mbr), PartitionType::Mbr(kind)) => {
+            mbr.set(partition, kind, disk.sector_size());
+            Ok(mbr.write(disk)?)
+        }
+        _ => Err(TableError::Damaged("it changed while it was being edited")),
+    }
 }
 
 pub(crate) fn read_head(disk: &dyn ReadDisk) -> io::Result<Vec<u8>> {

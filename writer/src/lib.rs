@@ -3,5 +3,8 @@
 pub mod contents;
 pub mod disk;
 mod fields;
+pub mod first_boot;
+mod ioctl;
+pub mod network;
 pub mod table;
 pub mod wipe;

@@ -18,7 +18,7 @@ const LAST_LOGICAL: u32 = 256;
 /// What stands for a cylinder, head and sector that are out of range.
 const BEYOND_CHS: [u8; 3] = [0xfe, 0xff, 0xff];
 
-pub(crate) struct Mbr([u8; 512]);
+pub(crate) struct Mbr(Box<[u8; 512]>);
 
 struct Entry {
     kind: u8,
@@ -41,7 +41,7 @@ impl Entry {
 
 impl Mbr {
     pub(crate) fn parse(head: &[u8]) -> Option<Self> {
-        let mbr = Self(*head.first_chunk()?);
+        let mbr = Self(Box::new(*head.first_chunk()?));
         if !has(head, 510, &[0x55, 0xaa]) {
             return None;
         }
@@ -69,7 +69,7 @@ impl Mbr {
     }
 
     pub(crate) fn disk_id(&self) -> u32 {
-        le32(&self.0, DISK_ID)
+        le32(&self.0[..], DISK_ID)
     }
 
     pub(crate) fn is_protective(&self) -> bool {
@@ -127,8 +127,8 @@ impl Mbr {
             && entry.sectors != u64::from(sectors)
         {
             let at = entry_offset(*number);
-            put(&mut self.0, at + 5, &[0xff; 3]);
-            put(&mut self.0, at + 12, &sectors.to_le_bytes());
+            put(&mut self.0[..], at + 5, &[0xff; 3]);
+            put(&mut self.0[..], at + 12, &sectors.to_le_bytes());
         }
     }
 
@@ -137,11 +137,11 @@ impl Mbr {
         let sectors = |bytes: u64| ((bytes / u64::from(sector_size)) as u32).to_le_bytes();
         let (first, length) = (sectors(partition.start_bytes), sectors(partition.size_bytes));
         let entry = [&[0][..], &BEYOND_CHS, &[kind], &BEYOND_CHS, &first, &length].concat();
-        put(&mut self.0, entry_offset(partition.number), &entry);
+        put(&mut self.0[..], entry_offset(partition.number), &entry);
     }
 
     pub(crate) fn write(&self, disk: &dyn Disk) -> io::Result<()> {
-        disk.write_at(&self.0, 0)
+        disk.write_at(&self.0[..], 0)
     }
 }
 

@@ -1,0 +1,160 @@
+//! An Ignition config, put where the image's initramfs looks for one.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::mount::LoopDevice;
+use super::{File, FirstBoot, FirstBootError};
+use crate::contents;
+use crate::disk::{Disk, MIB};
+use crate::network::ConfigFile;
+use crate::table::{ImageLayout, Partition};
+
+/// The oldest version that can merge. Ignition translates every part to its own version first.
+const VERSION: &str = "3.0.0";
+
+#[derive(Clone, Copy)]
+enum Family {
+    CoreOs,
+    Flatcar,
+}
+
+impl Family {
+    /// The name of the partition, and the label of its filesystem.
+    fn label(self) -> &'static str {
+        match self {
+            Self::CoreOs => "boot",
+            Self::Flatcar => "OEM",
+        }
+    }
+}
+
+pub(super) struct Delivery {
+    family: Family,
+    partition: Partition,
+    /// The config first. Paths are relative to the partition's root.
+    files: Vec<File>,
+}
+
+impl Delivery {
+    pub(super) fn new(
+        data: &FirstBoot,
+        user_data: &[u8],
+        image: &ImageLayout,
+    ) -> Result<Self, FirstBootError> {
+        let named = |family: Family| {
+            // The first MiB is not on the device yet, so a filesystem that starts in it could not be mounted.
+            let found = image
+                .partitions
+                .iter()
+                .find(|found| found.name == family.label() && found.start_bytes >= MIB);
+            Some((family, found?.clone()))
+        };
+        let (family, partition) = named(Family::Flatcar).or_else(|| named(Family::CoreOs)).ok_or_else(|| {
+            let problem = "has no partition named boot (Fedora CoreOS) or OEM (Flatcar) for Ignition to read; \
+                           use one of those images, or firstBoot: cloud-init";
+            FirstBootError::Image(problem.into())
+        })?;
+        let config = |path, network: Vec<File>| {
+            File::new(path, 0o600, merged(user_data, &own_config(data, &network)))
+        };
+        let files = match family {
+            Family::Flatcar => vec![config(
+                "config.ign",
+                within("/etc/systemd/network", 0o644, &data.network.to_networkd()?),
+            )],
+            Family::CoreOs => {
+                let keyfiles = data.network.to_keyfiles()?;
+                let mut files = vec![config(
+                    "ignition/config.ign",
+                    within("/etc/NetworkManager/system-connections", 0o600, &keyfiles),
+                )];
+                // These serve the initramfs, where Ignition may have to fetch what the user's config names.
+                files.extend(within("coreos-firstboot-network", 0o600, &keyfiles));
+                files
+            }
+        };
+        Ok(Self { family, partition, files })
+    }
+
+    pub(super) fn config(&self) -> &[u8] {
+        &self.files[0].contents
+    }
+
+    pub(super) fn place(&self, disk: &dyn Disk) -> Result<(), FirstBootError> {
+        let filesystem = self.filesystem(disk)?;
+        disk.flush()?;
+        let device = LoopDevice::attach(disk, &self.partition)?;
+        device.with_mounted(filesystem, |root| {
+            self.files.iter().try_for_each(|file| root.write(file))
+        })?;
+        disk.flush()?;
+        // Mounting afresh makes the files come from the disk and not from the first mount's cache.
+        let read = device.with_mounted(filesystem, |root| {
+            self.files.iter().map(|file| root.read(&file.path)).collect()
+        });
+        let read: Vec<Vec<u8>> = read?;
+        if read.iter().eq(self.files.iter().map(|file| &file.contents)) {
+            Ok(())
+        } else {
+            Err(FirstBootError::ReadBack)
+        }
+    }
+
+    fn filesystem(&self, disk: &dyn Disk) -> Result<&'static str, FirstBootError> {
+        let (label, number) = (self.family.label(), self.partition.number);
+        let signatures = contents::probe(disk)?.signatures;
+        let found = signatures
+            .iter()
+            .find(|found| found.partition == Some(number) && found.label.as_deref() == Some(label));
+        match found.map(|found| found.kind.as_str()) {
+            Some("ext2" | "ext3" | "ext4") => Ok("ext4"),
+            Some("btrfs") => Ok("btrfs"),
+            _ => Err(FirstBootError::Image(format!(
+                "has no ext4 or btrfs filesystem labelled {label} on partition {number}, so Ignition would find no config; \
+                 check that it is a Fedora CoreOS or Flatcar image for bare metal"
+            ))),
+        }
+    }
+}
+
+fn within(folder: &str, mode: u32, files: &[ConfigFile]) -> Vec<File> {
+    files
+        .iter()
+        .map(|file| File::new(format!("{folder}/{}", file.name), mode, file.contents.as_str()))
+        .collect()
+}
+
+fn embedded(bytes: &[u8]) -> Value {
+    json!({"source": format!("data:;base64,{}", BASE64_STANDARD.encode(bytes))})
+}
+
+/// Ignition does the merging, so the user's config may be of any version that the image knows. Lists are
+/// joined, and where both name one file or unit the later config wins.
+fn merged(user_data: &[u8], own: &Value) -> String {
+    if user_data.is_empty() {
+        return own.to_string();
+    }
+    json!({"ignition": {"version": VERSION, "config": {"merge": [embedded(user_data), embedded(own.to_string().as_bytes())]}}}).to_string()
+}
+
+fn own_config(data: &FirstBoot, network: &[File]) -> Value {
+    let hostname =
+        data.hostname.as_ref().map(|name| File::new("/etc/hostname", 0o644, format!("{name}\n")));
+    // Ignition refuses a path that is listed twice.
+    let generated = hostname
+        .iter()
+        .chain(network)
+        .filter(|file| data.files.iter().all(|given| given.path != file.path));
+    let file = |file: &File| json!({"path": file.path, "mode": file.mode, "overwrite": true, "contents": embedded(&file.contents)});
+    let units: std::collections::BTreeSet<_> = data.units.iter().collect();
+    let mut config = json!({
+        "ignition": {"version": VERSION},
+        "storage": {"files": generated.chain(&data.files).map(file).collect::<Vec<_>>()},
+        "systemd": {"units": units.iter().map(|name| json!({"name": name, "enabled": true})).collect::<Vec<_>>()},
+    });
+    if !data.keys().is_empty() {
+        config["passwd"] = json!({"users": [{"name": "core", "sshAuthorizedKeys": data.keys()}]});
+    }
+    config
+}

@@ -1,0 +1,118 @@
+//! The bonding options that every renderer can express, and what each calls them.
+
+use std::collections::BTreeMap;
+
+pub(super) const MODES: [&str; 7] = [
+    "balance-rr",
+    "active-backup",
+    "balance-xor",
+    "broadcast",
+    "802.3ad",
+    "balance-tlb",
+    "balance-alb",
+];
+
+/// With no link monitoring a bond never notices a dead port.
+const DEFAULT_MIIMON: &str = "100";
+
+pub(super) enum Values {
+    Milliseconds,
+    Count,
+    Words(&'static [&'static str]),
+}
+
+pub(super) struct BondOption {
+    /// NetworkManager uses this name too.
+    pub(super) kernel: &'static str,
+    pub(super) netplan: &'static str,
+    pub(super) networkd: &'static str,
+    pub(super) values: Values,
+}
+
+const fn option(
+    kernel: &'static str,
+    netplan: &'static str,
+    networkd: &'static str,
+    values: Values,
+) -> BondOption {
+    BondOption { kernel, netplan, networkd, values }
+}
+
+const HASH_POLICIES: &[&str] = &["layer2", "layer3+4", "layer2+3", "encap2+3", "encap3+4"];
+
+const OPTIONS: &[BondOption] = &[
+    option("miimon", "mii-monitor-interval", "MIIMonitorSec", Values::Milliseconds),
+    option("updelay", "up-delay", "UpDelaySec", Values::Milliseconds),
+    option("downdelay", "down-delay", "DownDelaySec", Values::Milliseconds),
+    option("min_links", "min-links", "MinLinks", Values::Count),
+    option("lacp_rate", "lacp-rate", "LACPTransmitRate", Values::Words(&["slow", "fast"])),
+    option("ad_select", "ad-select", "AdSelect", Values::Words(&["stable", "bandwidth", "count"])),
+    option(
+        "xmit_hash_policy",
+        "transmit-hash-policy",
+        "TransmitHashPolicy",
+        Values::Words(HASH_POLICIES),
+    ),
+    option(
+        "fail_over_mac",
+        "fail-over-mac-policy",
+        "FailOverMACPolicy",
+        Values::Words(&["none", "active", "follow"]),
+    ),
+    option(
+        "primary_reselect",
+        "primary-reselect-policy",
+        "PrimaryReselectPolicy",
+        Values::Words(&["always", "better", "failure"]),
+    ),
+];
+
+/// Names a member, so each renderer has its own way with it.
+pub(super) const PRIMARY: &str = "primary";
+
+pub(super) fn check(
+    members: &[String],
+    mode: &str,
+    options: &BTreeMap<String, String>,
+) -> Result<(), String> {
+    if !MODES.contains(&mode) {
+        return Err(format!("the bond mode {mode:?} is unknown; use one of {}", MODES.join(", ")));
+    }
+    for (name, value) in options {
+        let expected = match OPTIONS
+            .iter()
+            .find(|option| option.kernel == name)
+            .map(|option| &option.values)
+        {
+            None if name == PRIMARY => {
+                (!members.contains(value)).then(|| "one of the bond's members".to_owned())
+            }
+            None => {
+                let known: Vec<_> =
+                    OPTIONS.iter().map(|option| option.kernel).chain([PRIMARY]).collect();
+                return Err(format!(
+                    "the bond option {name:?} is not supported; these are: {}",
+                    known.join(", ")
+                ));
+            }
+            Some(Values::Words(words)) => {
+                (!words.contains(&value.as_str())).then(|| format!("one of {}", words.join(", ")))
+            }
+            Some(_) => value.parse::<u32>().is_err().then(|| "a whole number".to_owned()),
+        };
+        if let Some(expected) = expected {
+            return Err(format!("the bond option {name} is {value:?} and must be {expected}"));
+        }
+    }
+    Ok(())
+}
+
+/// The options to render, other than the primary.
+pub(super) fn settings(
+    options: &BTreeMap<String, String>,
+) -> impl Iterator<Item = (&'static BondOption, &str)> {
+    OPTIONS.iter().filter_map(|option| {
+        let default = (option.kernel == "miimon").then_some(DEFAULT_MIIMON);
+        Some((option, options.get(option.kernel).map(String::as_str).or(default)?))
+    })
+}

@@ -1,0 +1,84 @@
+//! cloud-init's network configuration, version 2.
+//!
+//! It is written as JSON, which is YAML with every string quoted: YAML 1.1 reads a bare MAC of digits
+//! alone as a number in base 60.
+
+use serde_json::{Value, json};
+
+use super::{Interface, Link, Network, Route, bond};
+
+pub(super) fn render(network: &Network) -> String {
+    let mut config = json!({"version": 2});
+    for interface in &network.interfaces {
+        let mut entry = addressing(interface);
+        let section = match &interface.link {
+            Link::Ethernet { mac } => {
+                entry["match"] = json!({"macaddress": mac});
+                // Renderers other than netplan take a reference to a port for its name in the kernel.
+                if network.bond_of(interface).is_some()
+                    || network.vlans_on(interface).next().is_some()
+                {
+                    entry["set-name"] = json!(interface.name);
+                }
+                "ethernets"
+            }
+            Link::Bond { members, mode, options } => {
+                entry["interfaces"] = json!(members);
+                entry["macaddress"] = json!(network.bond_mac(members));
+                entry["parameters"] = json!({"mode": mode});
+                for (option, value) in bond::settings(options) {
+                    entry["parameters"][option.netplan] =
+                        value.parse::<u32>().map_or_else(|_| value.into(), Value::from);
+                }
+                if let Some(primary) = options.get(bond::PRIMARY) {
+                    entry["parameters"]["primary"] = json!(primary);
+                }
+                "bonds"
+            }
+            Link::Vlan { parent, id } => {
+                entry["link"] = json!(parent);
+                entry["id"] = json!(id);
+                "vlans"
+            }
+        };
+        config[section][&interface.name] = entry;
+    }
+    format!("{:#}\n", json!({"network": config}))
+}
+
+fn addressing(interface: &Interface) -> Value {
+    let mut entry = json!({"dhcp4": interface.dhcp4, "dhcp6": interface.dhcp6, "accept-ra": interface.accept_ra});
+    let routes: Vec<_> =
+        interface.routes.iter().map(|route| self::route(interface, route)).collect();
+    let has_dns = !interface.dns_servers.is_empty() || !interface.dns_search.is_empty();
+    let optional = [
+        ("dhcp-identifier", interface.dhcp4, json!("mac")),
+        ("optional", !interface.is_addressed(), json!(true)),
+        ("mtu", interface.mtu.is_some(), json!(interface.mtu)),
+        ("addresses", !interface.addresses.is_empty(), json!(interface.addresses)),
+        ("routes", !routes.is_empty(), json!(routes)),
+        (
+            "nameservers",
+            has_dns,
+            json!({"addresses": interface.dns_servers, "search": interface.dns_search}),
+        ),
+    ];
+    for (key, _, value) in optional.into_iter().filter(|(_, wanted, _)| *wanted) {
+        entry[key] = value;
+    }
+    entry
+}
+
+fn route(interface: &Interface, route: &Route) -> Value {
+    let mut entry = json!({"to": route.destination.network()});
+    if let Some(gateway) = route.gateway {
+        entry["via"] = json!(gateway);
+    }
+    if let Some(metric) = route.metric {
+        entry["metric"] = json!(metric);
+    }
+    if interface.needs_on_link(route) {
+        entry["on-link"] = json!(true);
+    }
+    entry
+}

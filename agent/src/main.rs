@@ -1,3 +1,16 @@
 //! Reports a machine's hardware to Muster and installs its disk.
 
-fn main() {}
+mod inventory;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    Inventory(inventory::Arguments),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Inventory(arguments) => inventory::run(arguments),
+    }
+}

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::DiskDetails;
+
 /// A disk, listed once however many paths lead to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,6 +54,8 @@ pub struct Disk {
     /// What it holds; absent when it could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contents: Option<DiskContents>,
+    /// Muster's other additions.
+    pub details: DiskDetails,
 }
 
 /// Whether a disk may be installed to.

@@ -2,8 +2,12 @@
 //!
 //! Fields that Assisted lacks are Muster's additions; a stock service ignores them.
 
+mod details;
 mod disk;
 
+pub use details::{
+    Dimm, DiskDetails, DiskHealth, Firmware, InterfaceDetails, MachineDetails, Neighbor, NumaNode,
+};
 pub use disk::{Disk, DiskContents, Eligibility, Signature};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +43,8 @@ pub struct Inventory {
     /// Storage controllers that have no driver or have not answered, each as a sentence. Disks may hide behind them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub silent_storage_controllers: Vec<String>,
+    /// Muster's other additions.
+    pub details: MachineDetails,
 }
 
 /// The processors, taken together.
@@ -132,6 +138,8 @@ pub struct Interface {
     pub product: String,
     /// The firmware's name for it.
     pub biosdevname: String,
+    /// Muster's additions.
+    pub details: InterfaceDetails,
 }
 
 /// A route.

@@ -1,10 +1,53 @@
 //! Disk images in, verified bytes on a disk out.
+//!
+//! Every call blocks, and belongs on a plain thread. Each type says what has been proved so far:
+//!
+//! ```no_run
+//! use muster_writer::{Checksum, ConfirmedDisk, Fetcher, Image, ImageRequest, Job, Location, ReadBack};
+//!
+//! # fn main() -> Result<(), muster_writer::Error> {
+//! let (fetcher, job) = (Fetcher::standard(None)?, Job::new());
+//! let location = Location::remote("https://images.example.com/os.qcow2")?;
+//! let checksum = Checksum::resolve("https://images.example.com/SHA256SUMS", &location, &fetcher, &job)?;
+//!
+//! let image = Image::open(&ImageRequest::new(location, checksum), &fetcher, &job)?;
+//! let disk = ConfirmedDisk::open("disk.raw".as_ref(), |disk, _number| {
+//!     if disk.size() == 8 << 30 { Ok(()) } else { Err("it is not the disk that was chosen".into()) }
+//! })?;
+//! let unsealed = image.write(disk, ReadBack::Everything)?;
+//! // First-boot data goes on here.
+//! unsealed.seal()
+//! # }
+//! ```
 
+mod buffer;
+mod checksum;
 pub mod contents;
+mod device;
 pub mod disk;
+mod error;
 mod fields;
 pub mod first_boot;
+mod format;
+mod image;
 mod ioctl;
+mod job;
 pub mod network;
+mod pipeline;
+mod repack;
+mod source;
+mod sums;
 pub mod table;
+mod unsealed;
 pub mod wipe;
+mod write;
+
+pub use checksum::Checksum;
+pub use device::{ConfirmedDisk, DeviceNumber};
+pub use error::{Cause, DiskState, Error};
+pub use image::{Image, ImageRequest};
+pub use job::{Job, Phase, Progress};
+pub use repack::{Repacked, repack};
+pub use source::{Fetcher, Location};
+pub use unsealed::Unsealed;
+pub use write::ReadBack;

@@ -1,0 +1,77 @@
+//! Fetching and checking an image once, for many hosts.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Cause, During, Error, Result};
+use crate::format::repacked::{self, Index, Packer};
+use crate::image::check_complete;
+use crate::pipeline::{self, Sink};
+use crate::source::{LocalFile, Source};
+use crate::table::{self, ImageLayout};
+use crate::{Checksum, Fetcher, Image, ImageRequest, Job, Phase};
+
+/// The facts about a repacked file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Repacked {
+    /// What a host must be given to trust the file: the SHA-256 of its index, which holds every chunk's hash.
+    pub checksum: Checksum,
+    /// The file's size.
+    pub file_size: u64,
+    /// The checksum of the image as it was published.
+    pub image_checksum: Checksum,
+    /// The image's decoded size.
+    pub image_size: u64,
+    /// What the image's partition table tells.
+    pub layout: ImageLayout,
+}
+
+impl Repacked {
+    /// Reads the facts from a file's index and first chunk, and checks its length.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let mut file = LocalFile::open(path)?;
+        let length = file.length();
+        let (index, checksum) = Index::read(&mut file, None)?;
+        let layout = table::inspect(&repacked::read_head(&index, &mut file, length)?)
+            .map_err(Cause::from)?;
+        Ok(Self {
+            checksum,
+            file_size: index.file_size(),
+            image_size: index.size,
+            image_checksum: index.image_checksum,
+            layout,
+        })
+    }
+}
+
+/// Fetches and verifies an image, and leaves it repacked at `destination`. Blocks, so call it from a plain thread.
+///
+/// The file appears whole or not at all, and one image always gives the same bytes. Its folder must exist, and for a
+/// moment needs room for it twice. Only a crash in that moment leaves anything else there: a file named `.repack-…`.
+pub fn repack(
+    request: &ImageRequest,
+    destination: &Path,
+    fetcher: &Fetcher,
+    job: &Job,
+) -> Result<Repacked, Error> {
+    let folder = destination
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    let action = format!("make a file in {}", folder.display());
+    let packer = Packer::new(tempfile::tempfile_in(folder).during(&action)?);
+
+    let image = Image::open(request, fetcher, job)?;
+    job.begin(Phase::Writing, Some(image.expected_size()));
+    packer.data(0, image.head())?;
+    let size = pipeline::run(image.content, &packer, job)?;
+    check_complete(&image.layout, size)?;
+
+    let mut output =
+        tempfile::Builder::new().prefix(".repack-").tempfile_in(folder).during(&action)?;
+    packer.finish(size, request.checksum.clone(), output.as_file_mut(), job)?;
+    output.persist(destination).during(&action)?;
+    Repacked::read(destination)
+}

@@ -1,0 +1,134 @@
+//! Finding an image's checksum in a file such as SHA256SUMS.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use crate::error::{Cause, Error, Result};
+use crate::{Checksum, Fetcher, Job, Location};
+
+const MAX_SUMS_BYTES: u64 = 4 << 20;
+
+impl Checksum {
+    /// Takes `given` as a checksum, or else as the place of a sums file that lists `image` by name.
+    ///
+    /// The sums file may be a local one only if the image is. Blocks while it is fetched.
+    pub fn resolve(
+        given: &str,
+        image: &Location,
+        fetcher: &Fetcher,
+        job: &Job,
+    ) -> Result<Self, Error> {
+        let not_a_checksum = match given.parse() {
+            Ok(checksum) => return Ok(checksum),
+            Err(error) => error,
+        };
+        let sums = match given.parse::<Location>() {
+            Ok(sums) if sums.path().is_none_or(|path| image.path().is_some() && path.is_file()) => {
+                sums
+            }
+            _ => {
+                return Err(Cause::InvalidRequest(format!(
+                    "{not_a_checksum}, or the URL of a sums file"
+                ))
+                .into());
+            }
+        };
+        let mut content = Vec::new();
+        let mut source = sums.open(fetcher, job)?.take(MAX_SUMS_BYTES + 1);
+        source.read_to_end(&mut content).map_err(Cause::from_stream)?;
+        find(&content, &image.name())
+            .map_err(|reason| Cause::Sums { location: sums.to_string(), reason }.into())
+    }
+}
+
+struct Entry<'a> {
+    checksum: Checksum,
+    /// Empty where a line holds nothing but a digest.
+    name: &'a str,
+}
+
+/// The checksum that `content` gives for the image whose path is `image`.
+pub(crate) fn find(content: &[u8], image: &str) -> Result<Checksum, String> {
+    if content.len() as u64 > MAX_SUMS_BYTES {
+        return Err(format!("it is over {} MiB, so it is no sums file", MAX_SUMS_BYTES >> 20));
+    }
+    let text = decode(content);
+    let entries: Vec<_> = text.split(['\n', '\r', '\0']).filter_map(parse_line).collect();
+    let file_name = components(image).next().unwrap_or_default();
+    match entries.as_slice() {
+        [] => return Err("it has no SHA-256 or SHA-512 line in GNU or BSD form".into()),
+        [Entry { checksum, name: "" | "-" }] => return Ok(checksum.clone()),
+        _ => {}
+    }
+
+    // Among files of one name, the one whose folders agree best with the image's path is meant.
+    let agreement = |entry: &Entry| {
+        let shared = components(entry.name)
+            .zip(components(image))
+            .take_while(|(ours, theirs)| ours == theirs)
+            .count();
+        (shared, shared == components(entry.name).count())
+    };
+    let Some(best) = entries.iter().map(agreement).max().filter(|(shared, _)| *shared > 0) else {
+        let listed: Vec<_> = entries
+            .iter()
+            .take(5)
+            .map(|entry| format!("{:.100}", entry.name.escape_debug().to_string()))
+            .collect();
+        return Err(format!(
+            "it does not list {file_name:?} (its {} entries begin {}); give the checksum itself",
+            entries.len(),
+            listed.join(", ")
+        ));
+    };
+    let matching =
+        || entries.iter().filter(|entry| agreement(entry) == best).map(|entry| &entry.checksum);
+    let distinct: BTreeSet<_> = matching().collect();
+    let algorithms: BTreeSet<_> = matching().map(Checksum::algorithm).collect();
+    match matching().min_by_key(|checksum| checksum.algorithm()) {
+        Some(checksum) if distinct.len() == algorithms.len() => Ok(checksum.clone()),
+        _ => Err(format!(
+            "it gives different checksums for {file_name:?}; give the right one itself"
+        )),
+    }
+}
+
+/// A path's parts, last first.
+fn components(path: &str) -> impl Iterator<Item = &str> {
+    path.rsplit(['/', '\\']).filter(|part| !matches!(*part, "" | "."))
+}
+
+/// PowerShell redirects output as UTF-16.
+fn decode(content: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match content {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
+
+/// Lines of any other form, such as comments, MD5 digests and PGP armour, are passed over.
+fn parse_line(line: &str) -> Option<Entry<'_>> {
+    let line = line.trim().trim_start_matches('\\');
+    parse_gnu(line).or_else(|| parse_bsd(line))
+}
+
+/// `HEX  name`, `HEX *name` or `HEX`.
+fn parse_gnu(line: &str) -> Option<Entry<'_>> {
+    let (digits, name) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let name = name.trim_start();
+    Some(Entry { checksum: digits.parse().ok()?, name: name.strip_prefix('*').unwrap_or(name) })
+}
+
+/// `SHA256 (name) = HEX`, or OpenSSL's `SHA2-256(name)= HEX`.
+fn parse_bsd(line: &str) -> Option<Entry<'_>> {
+    let (tag, rest) = line.split_once('(')?;
+    let (name, digits) = rest.rsplit_once('=')?;
+    let checksum = Checksum::from_hex(digits.trim())?;
+    let algorithm = tag.trim().to_ascii_lowercase().replace("sha2-", "sha").replace('-', "");
+    let name = name.trim_end().strip_suffix(')')?;
+    (algorithm == checksum.algorithm()).then_some(Entry { checksum, name })
+}

@@ -1,1 +1,110 @@
 //! The Kubernetes API for a fixed set of kinds, on SQLite.
+//!
+//! [`Store::router`] answers `kubectl` on the network, and a `kube::Client` can be handed it in process.
+
+mod collector;
+mod failure;
+mod http;
+mod jsonpath;
+mod kinds;
+mod object;
+mod operations;
+mod rules;
+mod schema;
+mod storage;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use failure::Failure;
+use kinds::Catalog;
+use storage::Database;
+
+/// Why a store could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A CustomResourceDefinition is malformed, or asks for something that the store cannot honour.
+    #[error("cannot serve the definition {name}: {problem}")]
+    Definition {
+        /// The definition's `metadata.name`.
+        name: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// Another store has the file open.
+    #[error("{} is in use by another process; stop that one, or choose another file", path.display())]
+    InUse {
+        /// The database file.
+        path: PathBuf,
+    },
+    /// The file was written by a later release.
+    #[error("{} has schema version {found}, and this release reads up to version {supported}; use the release that wrote it, or a later one", path.display())]
+    NewerSchema {
+        /// The database file.
+        path: PathBuf,
+        /// The version in the file.
+        found: i64,
+        /// The newest version that this release reads.
+        supported: i64,
+    },
+    /// The file cannot be made, read or written, or is not a store's.
+    #[error("cannot open {}: {problem}", path.display())]
+    Open {
+        /// The database file.
+        path: PathBuf,
+        /// What the system or SQLite said.
+        problem: String,
+    },
+}
+
+/// An open database and the API over it. The file is closed when the last clone and router are dropped.
+#[derive(Clone)]
+pub struct Store {
+    catalog: Arc<Catalog>,
+    database: Arc<Database>,
+    watches_ended: watch::Sender<bool>,
+}
+
+impl Store {
+    /// Opens the database at `path`, making it if need be.
+    ///
+    /// `definitions` are `apiextensions.k8s.io/v1` CustomResourceDefinitions. They give the kinds served beside
+    /// Namespaces, Secrets, Events and Leases, with their short names, schemas, defaults, printer columns and
+    /// subresources.
+    pub async fn open(path: &Path, definitions: Vec<Value>) -> Result<Store, Error> {
+        let failed = |problem: String| Error::Open { path: path.to_owned(), problem };
+        let catalog = Arc::new(Catalog::new(&definitions)?);
+        let (file, for_chores) = (path.to_owned(), catalog.clone());
+        let mut swept_at = 0;
+        let chores = Box::new(move |tx: &mut storage::Tx| {
+            collector::collect(tx, &for_chores, &mut swept_at)
+        });
+        let opened = tokio::task::spawn_blocking(move || Database::open(&file, chores)).await;
+        let database = Arc::new(opened.map_err(|error| failed(error.to_string()))??);
+        let for_seed = catalog.clone();
+        let seeded = database.write(move |tx| operations::seed(tx, &for_seed, definitions)).await;
+        seeded.map_err(|failure| failed(failure.message))?;
+        Ok(Store { catalog, database, watches_ended: watch::Sender::new(false) })
+    }
+
+    /// Serves `/api`, `/apis`, `/openapi` and `/version`, with no fallback route and no authentication.
+    pub fn router(&self) -> axum::Router {
+        http::router(self.clone())
+    }
+
+    /// Ends open watches, and any opened later, so that a server can stop gracefully.
+    pub fn end_watches(&self) {
+        self.watches_ended.send_replace(true);
+    }
+}
+
+/// A Kubernetes `Status` failure, for a layer in front of the router.
+pub fn status_response(code: StatusCode, reason: &str, message: &str) -> Response {
+    Failure::new(code, reason, message).into_response()
+}

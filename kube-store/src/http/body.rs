@@ -1,0 +1,61 @@
+//! Reading a request's body, within limits.
+
+use axum::body::{Body, HttpBody};
+use futures::StreamExt;
+use serde_json::Value;
+
+use super::{JSON, protobuf};
+use crate::failure::{Failure, Outcome};
+use crate::object::MAX_BODY_BYTES;
+use crate::schema::Schema;
+
+const YAML: &str = "application/yaml";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+
+pub(super) async fn read(body: Body) -> Outcome<Vec<u8>> {
+    let too_large = || Failure::too_large(format_args!("limit is {MAX_BODY_BYTES}"));
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|error| {
+            Failure::bad_request(format!("cannot read the request's body: {error}"))
+        })?;
+        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(super) fn parse_json(bytes: &[u8]) -> Outcome<Value> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| Failure::bad_request(format!("the body is not valid JSON: {error}")))
+}
+
+/// `message` describes the body for protobuf, which only built-in kinds have.
+pub(super) fn parse(content_type: &str, bytes: &[u8], message: Option<&Schema>) -> Outcome<Value> {
+    match (content_type, message) {
+        ("" | JSON, _) => parse_json(bytes),
+        (YAML, _) => serde_saphyr::from_slice(bytes).map_err(|error| {
+            // The parser's own message quotes the text, which may be a Secret's.
+            let line = error
+                .location()
+                .map(|location| format!(" at line {}", location.line()))
+                .unwrap_or_default();
+            Failure::bad_request(format!("the body is not valid YAML{line}"))
+        }),
+        (PROTOBUF, Some(schema)) => protobuf::decode(schema, bytes)
+            .ok_or_else(|| Failure::bad_request("the body is not valid Kubernetes protobuf")),
+        (_, Some(_)) => Err(unknown_format(&[JSON, YAML, PROTOBUF])),
+        (_, None) => Err(unknown_format(&[JSON, YAML])),
+    }
+}
+
+pub(super) fn unknown_format(accepted: &[&str]) -> Failure {
+    let message =
+        "the body of the request was in an unknown format - accepted media types include:";
+    Failure::unsupported_media(format!("{message} {}", accepted.join(", ")))
+}

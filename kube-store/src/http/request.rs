@@ -1,0 +1,157 @@
+//! What a request's path, query and headers ask for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::Query;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, header};
+
+use super::form::Form;
+use crate::Store;
+use crate::failure::{Cause, Failure, Outcome};
+use crate::kinds::{Catalog, Kind, ScalePaths};
+use crate::rules::admission::Part;
+use crate::rules::selector::Selector;
+use crate::storage::{Key, Scope};
+
+pub(super) struct Call {
+    pub store: Store,
+    pub kind: Arc<Kind>,
+    /// The name is empty for a collection, and the namespace for all of them.
+    pub key: Key,
+    pub part: Part,
+    pub form: Form,
+    pub content_type: String,
+    query: HashMap<String, String>,
+}
+
+pub(super) fn header_text(headers: &HeaderMap, name: HeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+impl Call {
+    pub fn new(store: Store, head: &Parts) -> Outcome<Self> {
+        let (kind, key, part) =
+            resolve(&store.catalog, head.uri.path()).ok_or_else(Failure::no_such_path)?;
+        let Query(query): Query<HashMap<String, String>> = Query::try_from_uri(&head.uri)
+            .map_err(|error| Failure::bad_request(error.body_text()))?;
+        let form = Form::negotiate(
+            header_text(&head.headers, header::ACCEPT),
+            query.get("includeObject"),
+        )?;
+        let content_type =
+            header_text(&head.headers, header::CONTENT_TYPE).split(';').next().unwrap_or_default();
+        Ok(Self {
+            store,
+            kind,
+            key,
+            part,
+            form,
+            content_type: content_type.trim().to_ascii_lowercase(),
+            query,
+        })
+    }
+
+    pub fn parameter(&self, name: &str) -> &str {
+        self.query.get(name).map_or("", String::as_str)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.query
+            .get(name)
+            .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+    }
+
+    /// None for a parameter that is absent or zero, which mean the same.
+    pub fn number(&self, name: &str) -> Outcome<Option<i64>> {
+        match self.parameter(name) {
+            "" => Ok(None),
+            text => match text.parse::<i64>() {
+                Ok(number @ 0..) => Ok(Some(number).filter(|number| *number > 0)),
+                _ => Err(Failure::bad_request(format!(
+                    "{name} must be a number that is not negative, not {text:?}"
+                ))),
+            },
+        }
+    }
+
+    /// A parameter that is empty or one of `allowed`. `options` names the request's options in the error.
+    pub fn choice(&self, options: &str, name: &str, allowed: &[&str]) -> Outcome<&str> {
+        one_of(options, name, self.parameter(name), allowed)
+    }
+
+    /// The kind's scale paths, if the call is about that subresource.
+    pub fn scale(&self) -> Option<&ScalePaths> {
+        self.kind.scale.as_ref().filter(|_| self.part == Part::Scale)
+    }
+
+    pub fn selection(&self) -> Outcome<(Scope, Selector)> {
+        let selector = Selector::parse(
+            &self.kind,
+            self.parameter("labelSelector"),
+            self.parameter("fieldSelector"),
+        )?;
+        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        let name = given(&self.key.name).or_else(|| selector.only_name());
+        Ok((
+            Scope {
+                resource: self.key.resource.clone(),
+                namespace: given(&self.key.namespace),
+                name,
+            },
+            selector,
+        ))
+    }
+}
+
+pub(super) fn one_of<'a>(
+    options: &str,
+    name: &str,
+    value: &'a str,
+    allowed: &[&str],
+) -> Outcome<&'a str> {
+    if value.is_empty() || allowed.contains(&value) {
+        return Ok(value);
+    }
+    let allowed: Vec<_> = allowed.iter().map(|value| (*value).into()).collect();
+    Err(Failure::invalid(
+        "meta.k8s.io",
+        options,
+        "",
+        &[Cause::unsupported(name, &value.into(), &allowed)],
+    ))
+}
+
+/// Segments are taken as they are: no valid name needs escaping, and a layer in front sees the same path.
+fn resolve(catalog: &Catalog, path: &str) -> Option<(Arc<Kind>, Key, Part)> {
+    let segments: Vec<_> = path.trim_matches('/').split('/').collect();
+    let (group, version, rest) = match segments[..] {
+        _ if segments.contains(&"") => return None,
+        ["api", version, ref rest @ ..] => ("", version, rest),
+        ["apis", group, version, ref rest @ ..] => (group, version, rest),
+        _ => return None,
+    };
+    let (namespace, rest) = match rest {
+        ["namespaces", namespace, inner @ ..] if !matches!(inner, [] | ["status"]) => {
+            (*namespace, inner)
+        }
+        _ => ("", rest),
+    };
+    let (plural, rest) = rest.split_first()?;
+    let kind = catalog
+        .find(|kind| kind.group == group && kind.version == version && kind.plural == *plural)?;
+    let (name, part) = match *rest {
+        [] => ("", Part::Whole),
+        [name] => (name, Part::Whole),
+        [name, "status"] if kind.has_status => (name, Part::Status),
+        [name, "scale"] if kind.scale.is_some() => (name, Part::Scale),
+        _ => return None,
+    };
+    let well_placed = if kind.namespaced {
+        !namespace.is_empty() || name.is_empty()
+    } else {
+        namespace.is_empty()
+    };
+    well_placed.then(|| (kind.clone(), kind.key(namespace, name), part))
+}

@@ -1,0 +1,166 @@
+//! POST, PUT and PATCH.
+
+use axum::body::Body;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::Response;
+use serde_json::{Value, json};
+
+use super::request::Call;
+use super::{body, json_response, presented};
+use crate::failure::{Failure, Outcome};
+use crate::kinds::{Class, Kind};
+use crate::object::{assign, meta};
+use crate::operations::Operations;
+use crate::rules::admission::{self, Part};
+use crate::rules::patch::Patch;
+use crate::rules::{deletion, scale};
+use crate::schema::Place;
+use crate::storage::Key;
+
+const JSON_PATCH: &str = "application/json-patch+json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+
+/// Strategic merge needs list semantics that only built-in kinds have.
+pub(super) fn patch_types(kind: &Kind) -> &'static [&'static str] {
+    if kind.class == Class::Custom {
+        &[JSON_PATCH, MERGE_PATCH]
+    } else {
+        &[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH]
+    }
+}
+
+/// One write, as it runs on the writer thread.
+struct Write<'a, 'db> {
+    operations: Operations<'a, 'db>,
+    key: Key,
+    part: Part,
+    strict: bool,
+    unknown_fields: Vec<String>,
+}
+
+impl Write<'_, '_> {
+    fn decode(&mut self, object: &mut Value) -> Outcome<()> {
+        let kind = self.operations.kind;
+        let unknown = admission::decode(kind, &self.key, object)?;
+        self.unknown_fields =
+            unknown.iter().map(|field| format!("unknown field {field:?}")).collect();
+        if self.strict && !unknown.is_empty() {
+            let (Kind { name, version, .. }, fields) = (kind, self.unknown_fields.join(", "));
+            let message = format!(
+                "{name} in version {version:?} cannot be handled as a {name}: strict decoding error: {fields}"
+            );
+            return Err(Failure::bad_request(message));
+        }
+        Ok(())
+    }
+
+    fn create(&mut self, mut object: Value) -> Outcome<(StatusCode, Vec<u8>)> {
+        self.decode(&mut object)?;
+        Ok((StatusCode::CREATED, self.operations.create(object)?))
+    }
+
+    /// `edit` is given the stored object, or its Scale, and returns what the client wants in its place.
+    fn change(
+        &mut self,
+        edit: impl FnOnce(&Value) -> Outcome<Value>,
+    ) -> Outcome<(StatusCode, Vec<u8>)> {
+        let kind = self.operations.kind;
+        let mut old = self.operations.existing(&self.key)?;
+        // A default that the schema gained since the last write is not this client's change.
+        kind.schema.normalize(&mut old, Place::Root, &mut Vec::new());
+        let mut sent = match kind.scale.as_ref().filter(|_| self.part == Part::Scale) {
+            Some(paths) => scale::apply(paths, &old, &edit(&scale::view(paths, &old))?)?,
+            None => edit(&old)?,
+        };
+        self.decode(&mut sent)?;
+        let object = admission::admit_change(kind, self.part, &old, sent)?;
+        Ok((StatusCode::OK, self.operations.replace(&self.key, &old, object)?))
+    }
+}
+
+async fn run(
+    call: Call,
+    options: &str,
+    work: impl FnOnce(&mut Write) -> Outcome<(StatusCode, Vec<u8>)> + Send + 'static,
+) -> Outcome<Response> {
+    let dry_run = !call.choice(options, "dryRun", &["All"])?.is_empty();
+    let validation = call.choice(options, "fieldValidation", &["Ignore", "Strict", "Warn"])?;
+    let (catalog, kind, key) = (call.store.catalog.clone(), call.kind.clone(), call.key.clone());
+    let (part, strict) = (call.part, validation == "Strict");
+    let written = call.store.database.write(move |tx| {
+        let operations = Operations { tx, catalog: &catalog, kind: &kind, dry_run };
+        let mut write = Write { operations, key, part, strict, unknown_fields: Vec::new() };
+        Ok((work(&mut write)?, write.unknown_fields))
+    });
+    let ((code, json), warnings) = written.await?;
+    let mut response = json_response(code, presented(&call, json)?);
+    // Clients refuse a response with very many or very long headers.
+    for warning in warnings.iter().filter(|_| validation != "Ignore").take(20) {
+        let quoted = json!(warning.chars().take(256).collect::<String>());
+        if let Ok(value) = HeaderValue::from_bytes(format!("299 - {quoted}").as_bytes()) {
+            response.headers_mut().append(header::WARNING, value);
+        }
+    }
+    Ok(response)
+}
+
+async fn read_object(call: &Call, body: Body) -> Outcome<Value> {
+    let message = Some(&call.kind.schema).filter(|_| call.kind.class != Class::Custom);
+    body::parse(&call.content_type, &body::read(body).await?, message)
+}
+
+pub(super) async fn create(call: Call, body: Body) -> Outcome<Response> {
+    let object = read_object(&call, body).await?;
+    run(call, "CreateOptions", |write| write.create(object)).await
+}
+
+pub(super) async fn update(call: Call, body: Body) -> Outcome<Response> {
+    let mut object = read_object(&call, body).await?;
+    run(call, "UpdateOptions", move |write| {
+        let kind = write.operations.kind;
+        let may_create =
+            matches!(kind.class, Class::Lease | Class::Event) && meta(&object, "uid").is_empty();
+        if may_create && write.operations.tx.get(&write.key)?.is_none() {
+            if let Some(metadata) = object.get_mut("metadata") {
+                assign(metadata, "resourceVersion", Value::Null);
+            }
+            return write.create(object);
+        }
+        write.change(|old| {
+            deletion::check_preconditions(kind, old, &json!({"uid": meta(&object, "uid")}))?;
+            Ok(object)
+        })
+    })
+    .await
+}
+
+pub(super) async fn patch(call: Call, body: Body) -> Outcome<Response> {
+    let bytes = body::read(body).await?;
+    let patch = match call.content_type.as_str() {
+        JSON_PATCH => Patch::json(body::parse_json(&bytes)?)?,
+        MERGE_PATCH => Patch::Merge(body::parse_json(&bytes)?),
+        STRATEGIC_PATCH if call.kind.class != Class::Custom => {
+            Patch::Strategic(body::parse_json(&bytes)?)
+        }
+        other if other.starts_with("application/apply-patch") => {
+            let message = "this server does not support server-side apply; apply without --server-side, or send a merge patch";
+            return Err(Failure::unsupported_media(message));
+        }
+        _ => return Err(body::unknown_format(patch_types(&call.kind))),
+    };
+    run(call, "PatchOptions", |write| {
+        let schema = &write.operations.kind.schema;
+        write.change(|old| {
+            let mut object = patch.apply(schema, old.clone())?;
+            // A patch that drops the resourceVersion applies to whichever is current.
+            if let (true, Some(metadata)) =
+                (meta(&object, "resourceVersion").is_empty(), object.get_mut("metadata"))
+            {
+                assign(metadata, "resourceVersion", meta(old, "resourceVersion").into());
+            }
+            Ok(object)
+        })
+    })
+    .await
+}

@@ -1,0 +1,226 @@
+//! From what a client sent to what is stored.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{builtin, metadata, scale};
+use crate::failure::{Cause, Failure, Outcome};
+use crate::kinds::{Class, Kind};
+use crate::object::{assign, check_depth, depth, entries, is_deleting, meta, text, timestamp};
+use crate::schema::Place;
+use crate::storage::Key;
+
+/// The part of an object that a request is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Whole,
+    Status,
+    Scale,
+}
+
+/// Checks that `object` is of this kind and belongs at `key`, then prunes and defaults it.
+/// Returns the unknown fields. The key's name is empty for a create.
+pub(crate) fn decode(kind: &Kind, key: &Key, object: &mut Value) -> Outcome<Vec<String>> {
+    let unreadable = |why: &str| {
+        let Kind { name, version, .. } = kind;
+        Failure::bad_request(format!(
+            "{name} in version {version:?} cannot be handled as a {name}: {why}"
+        ))
+    };
+    if !object.is_object() {
+        return Err(unreadable("the body is not an object"));
+    }
+    check_depth(depth(object))?;
+    check_identity(kind, object)?;
+    let mut unknown = Vec::new();
+    kind.schema.normalize(object, Place::Root, &mut unknown);
+    if object.get("metadata").is_none() {
+        object["metadata"] = json!({});
+    }
+    let problem = match kind.schema.field("metadata").filter(|_| kind.class == Class::Custom) {
+        Some(schema) => {
+            schema.undecodable(&object["metadata"], Place::Field(&Place::Root, "metadata"))
+        }
+        None => kind.schema.undecodable(object, Place::Root),
+    };
+    if let Some(why) = problem {
+        return Err(unreadable(&why));
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|field, value| {
+            !is_empty(value) && !matches!(field.as_str(), "managedFields" | "selfLink")
+        });
+    }
+    check_address(kind, key, object)?;
+    Ok(unknown)
+}
+
+fn is_empty(value: &Value) -> bool {
+    value == ""
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(|map| map.is_empty())
+}
+
+fn check_identity(kind: &Kind, object: &mut Value) -> Outcome<()> {
+    for (field, noun, wanted) in
+        [("apiVersion", "API version", &kind.api_version), ("kind", "kind", &kind.name)]
+    {
+        match text(&object[field]) {
+            "" if kind.class != Class::Custom => object[field] = wanted.as_str().into(),
+            found if found == wanted => {}
+            found => {
+                let message = format!(
+                    "the {noun} in the data ({found}) does not match the expected {noun} ({wanted})"
+                );
+                return Err(Failure::bad_request(message));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_address(kind: &Kind, key: &Key, object: &mut Value) -> Outcome<()> {
+    let (name, namespace) = (meta(object, "name"), meta(object, "namespace"));
+    if !key.name.is_empty() && name != key.name {
+        let message = format!(
+            "the name of the object ({name}) does not match the name on the URL ({})",
+            key.name
+        );
+        return Err(Failure::bad_request(message));
+    }
+    if kind.namespaced && !namespace.is_empty() && namespace != key.namespace {
+        let message =
+            "the namespace of the provided object does not match the namespace sent on the request";
+        return Err(Failure::bad_request(message));
+    }
+    assign(
+        &mut object["metadata"],
+        "namespace",
+        kind.namespaced.then_some(key.namespace.as_str()).into(),
+    );
+    Ok(())
+}
+
+/// The name that `generateName` gives, if the object asks for one.
+pub(crate) fn generated_name(object: &Value, random: &[u8; 16]) -> Option<String> {
+    // No vowels, so that no words come out.
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let prefix = meta(object, "generateName");
+    let suffix =
+        random.iter().take(5).map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
+    (meta(object, "name").is_empty() && !prefix.is_empty())
+        .then(|| prefix.chars().take(58).chain(suffix).collect())
+}
+
+/// Makes a decoded object ready to be stored for the first time.
+pub(crate) fn admit_new(kind: &Kind, object: &mut Value, uid: &str, now: Timestamp) -> Outcome<()> {
+    if !meta(object, "resourceVersion").is_empty() {
+        return Err(Failure::bad_request(
+            "resourceVersion should not be set on objects to be created",
+        ));
+    }
+    let metadata = &mut object["metadata"];
+    metadata["uid"] = uid.into();
+    metadata["creationTimestamp"] = timestamp(now).into();
+    assign(metadata, "generation", (kind.class == Class::Custom).then_some(1).into());
+    assign(metadata, "deletionTimestamp", Value::Null);
+    assign(metadata, "deletionGracePeriodSeconds", Value::Null);
+    if kind.has_status {
+        assign(object, "status", Value::Null);
+    }
+    builtin::complete(kind.class, object);
+    validate(kind, object, None)?;
+    // kube-apiserver applies defaults again on reading, which brings back a default status.
+    kind.schema.normalize(object, Place::Root, &mut Vec::new());
+    Ok(())
+}
+
+/// What replaces `old` when a client sends the decoded object `sent` for this part of it.
+pub(crate) fn admit_change(
+    kind: &Kind,
+    part: Part,
+    old: &Value,
+    mut sent: Value,
+) -> Outcome<Value> {
+    check_resource_version(kind, old, &sent)?;
+    let mut object = if part == Part::Status {
+        let mut object = old.clone();
+        assign(&mut object, "status", sent["status"].take());
+        object
+    } else {
+        if kind.has_status {
+            assign(&mut sent, "status", old["status"].clone());
+        }
+        keep_server_fields(old, &mut sent);
+        sent
+    };
+    builtin::complete(kind.class, &mut object);
+    if kind.class == Class::Custom && !same_but_for_metadata(kind, old, &object) {
+        raise_generation(&mut object);
+    }
+    validate(kind, &object, Some(old))?;
+    Ok(object)
+}
+
+fn check_resource_version(kind: &Kind, old: &Value, sent: &Value) -> Outcome<()> {
+    let name = meta(old, "name");
+    match meta(sent, "resourceVersion") {
+        "" | "0" if matches!(kind.class, Class::Custom | Class::Lease) => {
+            let cause =
+                Cause::invalid("metadata.resourceVersion", 0, "must be specified for an update");
+            Err(Failure::invalid(&kind.group, &kind.plural, name, &[cause]))
+        }
+        "" | "0" => Ok(()),
+        given if given == meta(old, "resourceVersion") => Ok(()),
+        _ => {
+            let why = "the object has been modified; please apply your changes to the latest version and try again";
+            Err(Failure::conflict(kind, name, why))
+        }
+    }
+}
+
+fn keep_server_fields(old: &Value, sent: &mut Value) {
+    let without_uid = meta(sent, "uid").is_empty();
+    let kept = [
+        ("resourceVersion", true),
+        ("creationTimestamp", true),
+        ("generation", true),
+        ("uid", without_uid),
+        ("deletionTimestamp", is_deleting(old)),
+        ("deletionGracePeriodSeconds", is_deleting(old)),
+    ];
+    for (field, _) in kept.into_iter().filter(|(_, kept)| *kept) {
+        assign(&mut sent["metadata"], field, old["metadata"][field].clone());
+    }
+}
+
+fn same_but_for_metadata(kind: &Kind, old: &Value, new: &Value) -> bool {
+    let counts = |field: &&String| *field != "metadata" && !(kind.has_status && *field == "status");
+    entries(old)
+        .chain(entries(new))
+        .map(|(field, _)| field)
+        .filter(counts)
+        .all(|field| old.get(field) == new.get(field))
+}
+
+pub(super) fn raise_generation(object: &mut Value) {
+    let raised = object["metadata"]["generation"].as_i64().map(|generation| generation + 1);
+    assign(&mut object["metadata"], "generation", raised.into());
+}
+
+fn validate(kind: &Kind, object: &Value, old: Option<&Value>) -> Outcome<()> {
+    let mut causes = Vec::new();
+    metadata::validate(kind, object, old, &mut causes);
+    builtin::validate(kind.class, object, old, &mut causes);
+    if kind.class == Class::Custom {
+        kind.schema.validate(object, old, Place::Root, &mut causes);
+    }
+    if let Some(paths) = &kind.scale {
+        scale::validate(paths, object, &mut causes);
+    }
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Failure::invalid(&kind.group, &kind.name, meta(object, "name"), &causes))
+    }
+}

@@ -1,0 +1,77 @@
+//! The three kinds of patch.
+
+use json_patch::PatchOperation;
+use serde_json::Value;
+
+use super::strategic;
+use crate::failure::{Failure, Outcome};
+use crate::object::{MAX_BODY_BYTES, check_depth, depth, to_bytes};
+use crate::schema::Schema;
+
+const MAX_OPERATIONS: usize = 10_000;
+
+pub(crate) enum Patch {
+    Json(Vec<PatchOperation>),
+    Merge(Value),
+    Strategic(Value),
+}
+
+impl Patch {
+    pub fn json(body: Value) -> Outcome<Self> {
+        // serde's own message could quote a Secret's value.
+        let malformed = |_| {
+            Failure::bad_request(
+                "a JSON patch must be a list of operations, each with an op and a path",
+            )
+        };
+        let operations: Vec<PatchOperation> = serde_json::from_value(body).map_err(malformed)?;
+        if operations.len() > MAX_OPERATIONS {
+            let count = operations.len();
+            let limit = format!(
+                "The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {count}"
+            );
+            return Err(Failure::too_large(limit));
+        }
+        Ok(Self::Json(operations))
+    }
+
+    pub fn apply(self, schema: &Schema, mut target: Value) -> Outcome<Value> {
+        match self {
+            Self::Json(operations) => apply_operations(&operations, &mut target)?,
+            Self::Merge(patch @ Value::Object(_)) => json_patch::merge(&mut target, &patch),
+            Self::Strategic(Value::Object(patch)) => {
+                strategic::merge(Some(schema), &mut target, patch)?
+            }
+            _ => return Err(Failure::bad_request("a merge patch must be a JSON object")),
+        }
+        Ok(target)
+    }
+}
+
+/// One at a time, because a few copies or moves can make an object of any size or depth.
+fn apply_operations(operations: &[PatchOperation], target: &mut Value) -> Outcome<()> {
+    let mut carried = 0;
+    for (index, operation) in operations.iter().enumerate() {
+        let (placed, from) = match operation {
+            PatchOperation::Add(add) => (Some(&add.value), None),
+            PatchOperation::Replace(replace) => (Some(&replace.value), None),
+            PatchOperation::Copy(copy) => (None, target.pointer(copy.from.as_str())),
+            PatchOperation::Move(shift) => (None, target.pointer(shift.from.as_str())),
+            PatchOperation::Remove(_) | PatchOperation::Test(_) => (None, None),
+        };
+        carried += from.map(to_bytes).transpose()?.map_or(0, |json| json.len());
+        if carried > MAX_BODY_BYTES {
+            return Err(Failure::too_large(format_args!(
+                "a JSON patch may copy or move {MAX_BODY_BYTES} bytes"
+            )));
+        }
+        check_depth(operation.path().count() + placed.or(from).map_or(0, depth))?;
+        json_patch::patch_unsafe(target, std::slice::from_ref(operation)).map_err(|error| {
+            Failure::unprocessable(format!(
+                "operation {index} of the JSON patch failed at {}: {}",
+                error.path, error.kind
+            ))
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Opening the database file: its lock, mode, identity and schema version.
+
+use std::fs::{File, OpenOptions, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+use crate::Error;
+
+const SCHEMA_VERSION: i64 = 1;
+
+/// Marks the file as a store's in SQLite's header: "MKUB".
+const APPLICATION_ID: i64 = 0x4d4b_5542;
+
+pub(super) struct Opened {
+    pub readers: Vec<Connection>,
+    pub writer: Connection,
+    pub lock: File,
+}
+
+pub(super) fn open(path: &Path, readers: usize) -> Result<Opened, Error> {
+    let failed = |problem: &dyn std::fmt::Display| Error::Open {
+        path: path.to_owned(),
+        problem: problem.to_string(),
+    };
+    let lock = lock_file(path).map_err(|error| failed(&error))?;
+    match lock.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => return Err(Error::InUse { path: path.to_owned() }),
+        Err(TryLockError::Error(error)) => return Err(failed(&error)),
+    }
+    // SQLite would make the file readable by all. Its log and index take this file's mode.
+    private_file(path).map_err(|error| failed(&error))?;
+    let writer = connect(path).map_err(|error| failed(&error))?;
+    let is_new = match identify(&writer).map_err(|error| failed(&error))? {
+        (0, 0, 0) => true,
+        (APPLICATION_ID, SCHEMA_VERSION, _) => false,
+        (APPLICATION_ID, found, _) if found > SCHEMA_VERSION => {
+            return Err(Error::NewerSchema {
+                path: path.to_owned(),
+                found,
+                supported: SCHEMA_VERSION,
+            });
+        }
+        _ => return Err(failed(&"it is some other program's database; choose another file")),
+    };
+    std::fs::set_permissions(path, Permissions::from_mode(0o600))
+        .map_err(|error| failed(&error))?;
+    prepare(&writer, is_new).map_err(|error| failed(&error))?;
+    let readers = (0..readers)
+        .map(|_| reader(path))
+        .collect::<Result<_, _>>()
+        .map_err(|error| failed(&error))?;
+    Ok(Opened { readers, writer, lock })
+}
+
+/// A file of its own, because closing any descriptor of the database would drop SQLite's locks on it.
+fn lock_file(path: &Path) -> io::Result<File> {
+    let mut name = path.canonicalize().unwrap_or_else(|_| path.to_owned()).into_os_string();
+    name.push("-lock");
+    private_file(name.as_ref())
+}
+
+fn private_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
+    connection.set_prepared_statement_cache_capacity(32);
+    Ok(connection)
+}
+
+fn reader(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = connect(path)?;
+    connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
+    Ok(connection)
+}
+
+/// The application id, the schema version and the number of tables.
+fn identify(connection: &Connection) -> rusqlite::Result<(i64, i64, i64)> {
+    let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                 FROM pragma_application_id, pragma_user_version";
+    connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
+}
+
+fn prepare(connection: &Connection, is_new: bool) -> rusqlite::Result<()> {
+    // FULL syncs the log at each commit, which is what makes an acknowledged write survive a power cut.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -4096;
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;",
+    )?;
+    if is_new {
+        connection.execute_batch(&format!(
+            "BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;",
+            include_str!("schema.sql")
+        ))?;
+    }
+    Ok(())
+}

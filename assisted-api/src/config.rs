@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// The format written today. ISOs outlive releases, so every earlier one stays readable.
 pub const CONFIG_VERSION: u32 = 1;
@@ -30,6 +31,16 @@ impl Secret {
     /// The value itself, for the one place that must send or store it.
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// What may be stored and compared in its place. Our secrets are random, so a plain hash is enough.
+    pub fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.0))
+    }
+
+    /// A new secret of 244 random bits.
+    pub fn generate() -> Self {
+        Self(format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple()))
     }
 }
 

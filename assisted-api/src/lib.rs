@@ -1,5 +1,16 @@
 //! Muster's wire messages, host lifecycle and resources. Nothing here does I/O.
 
 pub mod config;
+pub mod enrolment;
+pub mod hardware;
+pub mod hostname;
 pub mod identity;
 pub mod inventory;
+pub mod lifecycle;
+pub mod orders;
+pub mod pin;
+pub mod quantity;
+#[cfg(feature = "resources")]
+pub mod resources;
+pub mod rest;
+pub mod text;

@@ -1,0 +1,179 @@
+//! What an approval covers, and when it stops doing so.
+
+use super::choice::{self, Selector};
+use super::{Approval, Choice, Context, Host, Notice, Profile, Record, Request};
+use crate::hardware::Hardware;
+
+pub(super) const DISK_FIELD: &str = "spec.installation_disk_id";
+pub(super) const APPROVE_AGAIN: &str = "set spec.approved to false and then to true";
+
+/// Brings the approval in line with the request and the hardware.
+pub(super) fn settle(
+    host: &mut Host,
+    request: &Request,
+    context: &Context,
+    notices: &mut Vec<Notice>,
+) {
+    let record = &mut host.record;
+    if !request.approved {
+        if let Some(withdrawn) = record.approval.take() {
+            record.former_choice = withdrawn.choice.or(record.former_choice.take());
+            notices.push(Notice::normal("ApprovalWithdrawn", "The host is not approved any more"));
+        }
+        return;
+    }
+    if record.running_install().is_some() {
+        return;
+    }
+    let is_new = record.approval.is_none();
+    let mut approval = record.approval.take().unwrap_or_else(|| {
+        notices.push(Notice::normal("Approved", "The host is approved"));
+        Approval {
+            time: context.now,
+            infra_env_profile: context.infra_env_profile.clone(),
+            ..Approval::default()
+        }
+    });
+    // Only a decision about this host, made while its inventory could be read, covers a disk that holds something.
+    let is_informed = is_new || approval.requested_disk != request.disk;
+    let is_new_generation = approval.generation != request.generation;
+    approval.requested_disk.clone_from(&request.disk);
+    approval.generation = request.generation;
+
+    let mut change = None;
+    if let Some(hardware) = host.hardware.as_ref().filter(|_| approval.suspended.is_none()) {
+        let selector = selector(request, Some(&approval), context);
+        // Without a profile its hints are unknown, and so is whether the choice has changed.
+        let is_stale =
+            |kept: &Choice| selector.map_or(is_informed, |now| now.words() != kept.chosen_by);
+        approval.choice.take_if(|kept| is_stale(kept));
+        match &mut approval.choice {
+            Some(kept) if record.can_spend(request.generation) => {
+                change = verify(kept, hardware, record, request, is_new_generation).err();
+            }
+            Some(_) => {}
+            None => {
+                let former = record.former_choice.as_ref();
+                approval.choice = selector
+                    .and_then(|selector| choose(selector, hardware, former, is_informed).ok());
+                notices.extend(approval.choice.as_ref().map(|choice| {
+                    Notice::normal(
+                        "DiskPinned",
+                        format!("The approval covers the disk {}", choice.disk.id),
+                    )
+                }));
+            }
+        }
+    }
+    record.approval = Some(approval);
+    notices.extend(change.and_then(|why| suspend(record, why)));
+}
+
+pub(super) fn suspend(record: &mut Record, why: String) -> Option<Notice> {
+    let approval = record.approval.as_mut().filter(|approval| approval.suspended.is_none())?;
+    let notice = Notice::warning("ApprovalSuspended", format!("The approval is suspended: {why}"));
+    approval.suspended = Some(why);
+    Some(notice)
+}
+
+/// Checks that the pinned disk is still there and holds what it held, allowing for Muster's own changes.
+fn verify(
+    kept: &mut Choice,
+    hardware: &Hardware,
+    record: &Record,
+    request: &Request,
+    is_new_generation: bool,
+) -> Result<(), String> {
+    let Some(disk) = kept.disk.identity.find(&hardware.disks) else {
+        let may_yet_appear = !hardware.silent_storage_controllers.is_empty();
+        return if may_yet_appear {
+            Ok(())
+        } else {
+            Err(format!("the approved disk {} is gone", kept.disk.id))
+        };
+    };
+    let Some(fingerprint) = choice::fingerprint(disk).filter(|now| *now != kept.disk.fingerprint)
+    else {
+        return Ok(());
+    };
+    // A marked disk needs no suspension to protect it: nothing is written until the request names its id.
+    let our_marks = [
+        request.replace_install_id.as_deref(),
+        record.install.as_ref().map(|install| install.id.as_str()),
+    ];
+    let is_ours = disk.install_id().is_some() && our_marks.contains(&disk.install_id());
+    if !is_new_generation && !is_ours {
+        return Err(format!("what {} holds has changed since it was approved", disk.describe()));
+    }
+    fingerprint.clone_into(&mut kept.disk.fingerprint);
+    Ok(())
+}
+
+/// Pins the disk that `selector` means, or says why not.
+pub(super) fn choose(
+    selector: Selector<'_>,
+    hardware: &Hardware,
+    former: Option<&Choice>,
+    is_informed: bool,
+) -> Result<Choice, String> {
+    let disk = selector.select(hardware, DISK_FIELD)?;
+    let chosen_by = selector.words();
+    let formerly = former.filter(|former| former.chosen_by == chosen_by);
+    if let Some(other) = formerly
+        .and_then(|former| former.disk.identity.find(&hardware.disks))
+        .filter(|d| *d != disk)
+    {
+        return Err(format!(
+            "{chosen_by} meant {} at the last approval and now means {}; set {DISK_FIELD} to the id or serial of one",
+            other.describe(),
+            disk.describe()
+        ));
+    }
+    if !is_informed && !disk.is_blank() {
+        return Err(format!(
+            "{} is not blank, and the approval was given before it was seen; look at status.inventory.disks, then \
+             {APPROVE_AGAIN}",
+            disk.describe()
+        ));
+    }
+    Ok(Choice { chosen_by, disk: choice::pin(disk, hardware)? })
+}
+
+/// How the host's disk is asked for; `None` while that depends on a profile that is missing.
+pub(super) fn selector<'a>(
+    request: &'a Request,
+    approval: Option<&Approval>,
+    context: &'a Context,
+) -> Option<Selector<'a>> {
+    if !request.disk.is_empty() {
+        return Some(Selector::Named(&request.disk));
+    }
+    let (_, profile) = profile(request, approval, context).ok()?;
+    Some(if profile.hints.is_empty() { Selector::Sole } else { Selector::Hinted(&profile.hints) })
+}
+
+/// The host's own profile, else its InfraEnv's if the approval came after that was set.
+pub(super) fn profile<'a>(
+    request: &'a Request,
+    approval: Option<&Approval>,
+    context: &'a Context,
+) -> Result<(&'a str, &'a Profile), String> {
+    let name = match (&request.profile, &context.infra_env_profile) {
+        (Some(own), _) => own,
+        (None, Some(shared))
+            if approval.is_none_or(|given| given.infra_env_profile.as_ref() == Some(shared)) =>
+        {
+            shared
+        }
+        (None, Some(shared)) => {
+            return Err(format!(
+                "the InfraEnv's InstallProfile {shared} was set after this host was approved; set \
+                 spec.installProfileRef, or {APPROVE_AGAIN}"
+            ));
+        }
+        (None, None) => return Err("no InstallProfile is named; set spec.installProfileRef".into()),
+    };
+    let missing =
+        || format!("the InstallProfile {name} does not exist in this namespace; create it");
+    Ok((name, context.profiles.get(name).ok_or_else(missing)?))
+}

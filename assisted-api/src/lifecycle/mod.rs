@@ -1,0 +1,229 @@
+//! A host's life from enrolment to an installed system, as a pure function.
+//!
+//! [`step`] gives the next [`Host`] and the [`Notice`]s that the change deserves; [`assess`] says what a host waits
+//! for; [`install_order`] and [`erase_order`] are the only sources of leave to write a disk.
+
+mod approval;
+mod choice;
+mod erasure;
+mod hints;
+mod inputs;
+mod install;
+mod readiness;
+mod record;
+mod validations;
+
+pub use erasure::erase_order;
+pub use hints::RootDeviceHints;
+pub use inputs::{Context, EraseRequest, ImageFacts, Minimum, Profile, Request, Role};
+pub use install::install_order;
+pub use readiness::{Assessment, Wait, WaitKind, assess};
+pub use record::{Approval, Choice, DiskErasure, Erasure, Install, Record};
+pub use validations::{Outcome, Validation};
+
+use jiff::Timestamp;
+
+use crate::enrolment::Enrolment;
+use crate::hardware::Hardware;
+use crate::orders::Receipt;
+use crate::rest::Stage;
+
+/// All that is stored about a host, apart from the operator's request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Host {
+    /// What it last reported.
+    pub hardware: Option<Hardware>,
+    /// What has been decided and done.
+    pub record: Record,
+}
+
+/// Something that happened.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The request, the context or the time changed.
+    Tick,
+    /// A machine takes the record, as [`place`](crate::enrolment::place) decided.
+    Enrolled {
+        /// The machine.
+        enrolment: Enrolment,
+        /// The record of another machine that proposed the same id.
+        collides_with: Option<String>,
+    },
+    /// A second machine proposed this record's id, and got the record `other`.
+    Collided {
+        /// The second machine's record.
+        other: String,
+        /// Whether all of its facts are the same too.
+        is_twin: bool,
+    },
+    /// The host reported its hardware.
+    Inventory(Box<Hardware>),
+    /// The service has frozen the first-boot data and wants the install recorded.
+    Start {
+        /// The id that the install leaves on the disk.
+        install_id: String,
+        /// The hash of the token that the installed system calls back with.
+        callback_hash: String,
+    },
+    /// The host reported on an install.
+    Progress {
+        /// Which install.
+        install_id: String,
+        /// Its stage.
+        stage: Stage,
+        /// What the host is doing, or why it failed.
+        info: String,
+        /// How much of the stage is done.
+        percent: u8,
+    },
+    /// An installed system called back.
+    CalledBack {
+        /// The hash of the token that it gave.
+        token_hash: String,
+    },
+    /// The host is about to write for an erase step, or is still at it.
+    Erasing {
+        /// The step.
+        step_id: String,
+        /// How much is done.
+        percent: u8,
+    },
+    /// The host finished an erase step.
+    Erased {
+        /// The step.
+        step_id: String,
+        /// The receipt, or why there is none.
+        outcome: Result<Receipt, String>,
+    },
+}
+
+/// Something that an operator should be able to look up later. It becomes a Kubernetes Event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// Whether it needs attention.
+    pub is_warning: bool,
+    /// One word, in CamelCase.
+    pub reason: &'static str,
+    /// What happened.
+    pub message: String,
+}
+
+impl Notice {
+    /// Something that went as it should.
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { is_warning: false, reason, message: message.into() }
+    }
+
+    /// Something that needs attention.
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { is_warning: true, reason, message: message.into() }
+    }
+}
+
+/// An event that does not fit the host's state. The host stays as it was.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Rejection(pub String);
+
+/// Applies `event` to `host`.
+pub fn step(
+    mut host: Host,
+    request: &Request,
+    context: &Context,
+    event: Event,
+) -> Result<(Host, Vec<Notice>), Rejection> {
+    let mut notices = Vec::new();
+    // First against the hardware that the operator saw: by the next inventory, /dev/sda may be another disk.
+    settle(&mut host, request, context, &mut notices);
+    match event {
+        Event::Tick => return Ok((host, notices)),
+        Event::Enrolled { enrolment, collides_with } => {
+            enrol(&mut host.record, enrolment, collides_with, context.now, &mut notices)
+        }
+        Event::Collided { other, is_twin } => {
+            notices.push(collision(&other));
+            host.record.collides_with = Some(other);
+            host.record.has_twin |= is_twin;
+        }
+        Event::Inventory(hardware) => {
+            host.hardware = Some(*hardware);
+            host.record.inventory_is_current = true;
+        }
+        Event::Start { install_id, callback_hash } => {
+            notices.push(install::start(&mut host, request, context, install_id, callback_hash)?);
+        }
+        Event::Progress { install_id, stage, info, percent } => {
+            notices.extend(install::progress(
+                &mut host.record,
+                &install_id,
+                stage,
+                &info,
+                percent,
+                context.now,
+            )?);
+        }
+        Event::CalledBack { token_hash } => {
+            notices.extend(install::call_back(&mut host.record, &token_hash, context.now)?)
+        }
+        Event::Erasing { step_id, percent } => {
+            erasure::progress(&mut host.record, &step_id, percent)?
+        }
+        Event::Erased { step_id, outcome } => {
+            notices.extend(erasure::finish(&mut host.record, &step_id, outcome, context.now)?);
+        }
+    }
+    settle(&mut host, request, context, &mut notices);
+    Ok((host, notices))
+}
+
+fn settle(host: &mut Host, request: &Request, context: &Context, notices: &mut Vec<Notice>) {
+    if !request.approved {
+        notices.extend(install::cancel(
+            &mut host.record,
+            "the approval was withdrawn",
+            context.now,
+        ));
+    }
+    approval::settle(host, request, context, notices);
+    notices.extend(erasure::settle(host, request));
+}
+
+fn enrol(
+    record: &mut Record,
+    enrolment: Enrolment,
+    collides_with: Option<String>,
+    now: Timestamp,
+    notices: &mut Vec<Notice>,
+) {
+    let message = format!("The machine enrolled through the InfraEnv {}", enrolment.infra_env);
+    let is_reclaim = record.enrolment.replace(enrolment).is_some();
+    record.inventory_is_current = false;
+    if let Some(other) = collides_with {
+        notices.push(collision(&other));
+        record.collides_with = Some(other);
+    }
+    if !is_reclaim {
+        notices.push(Notice::normal("Enrolled", message));
+        return;
+    }
+    notices.push(Notice::normal(
+        "Reclaimed",
+        "The machine booted the discovery image again, and has a new key",
+    ));
+    if let Some(install) = record.install.as_mut().filter(|install| install.is_written()) {
+        install.returned_to_iso = true;
+    }
+    if record.has_twin {
+        let why = "a machine with the same identity facts exists, and this boot may be that one";
+        notices.extend(approval::suspend(record, why.into()));
+        notices.extend(install::cancel(record, why, now));
+        erasure::abandon(record, why);
+    }
+}
+
+fn collision(other: &str) -> Notice {
+    let message =
+        format!("This machine and {other} propose the same id, so each has a record of its own");
+    Notice::warning("IdentityCollision", message)
+}

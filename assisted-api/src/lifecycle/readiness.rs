@@ -1,0 +1,184 @@
+//! Whether a host may be installed now, and all that it waits for if not.
+
+use super::approval::{self, APPROVE_AGAIN, DISK_FIELD};
+use super::choice::{self, Selector};
+use super::validations::{self, Outcome, Target, Validation};
+use super::{Context, Host, Install, Request, Role};
+use crate::hardware::{Disk, Hardware};
+
+/// Who can end a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitKind {
+    /// The operator, by approving.
+    Approval,
+    /// The operator, by supplying something.
+    Input,
+    /// The operator, by correcting the spec.
+    Mistake,
+    /// A validation does not pass.
+    Validation,
+    /// Time.
+    Service,
+}
+
+/// One thing that stands between a host and its install.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    /// Who can end it.
+    pub kind: WaitKind,
+    /// What it is, and the way out.
+    pub message: String,
+}
+
+/// Where a host stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Assessment {
+    /// Every check that can be made so far.
+    pub validations: Vec<Validation>,
+    /// All that stands in the way.
+    pub waits: Vec<Wait>,
+    /// The install that would start, present exactly when nothing stands in the way.
+    pub ready: Option<Install>,
+}
+
+impl Request {
+    /// The name that the host would be installed with.
+    pub fn hostname_for<'a>(&'a self, hardware: Option<&'a Hardware>) -> &'a str {
+        match hardware {
+            Some(hardware) if self.hostname.is_empty() => &hardware.hostname,
+            _ => &self.hostname,
+        }
+    }
+}
+
+/// Says what `host` waits for.
+pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
+    let record = &host.record;
+    let mut waits = Vec::new();
+    let mut wait = |kind, message: String| waits.push(Wait { kind, message });
+
+    let given = record.approval.as_ref().filter(|_| request.approved);
+    match given.map(|approval| &approval.suspended) {
+        None => {
+            wait(WaitKind::Approval, "the host is not approved; set spec.approved to true".into())
+        }
+        Some(Some(why)) => {
+            wait(WaitKind::Approval, format!("the approval is suspended: {why}; {APPROVE_AGAIN}"))
+        }
+        Some(None) => {}
+    }
+    let role = Role::parse(&request.role);
+    match &role {
+        Ok(Role::AutoAssign) => wait(WaitKind::Input, "the host has no role; set spec.role".into()),
+        Ok(_) => {}
+        Err(why) => wait(WaitKind::Mistake, why.clone()),
+    }
+    let profile =
+        approval::profile(request, given, context).map_err(|why| wait(WaitKind::Input, why)).ok();
+    let image = profile.and_then(|(name, profile)| {
+        let unready =
+            |why| wait(WaitKind::Service, format!("the InstallProfile {name} is not ready: {why}"));
+        profile.image.as_ref().map_err(unready).ok()
+    });
+    let disk = host.hardware.as_ref().and_then(|hardware| {
+        let kind = if request.disk.is_empty() { WaitKind::Input } else { WaitKind::Mistake };
+        disk(host, hardware, request, context).map_err(|why| wait(kind, why)).ok()?
+    });
+    let mark = disk.and_then(|disk| Some((disk, disk.install_id()?)));
+    if let Some((disk, id)) =
+        mark.filter(|(_, id)| request.replace_install_id.as_deref() != Some(id))
+    {
+        let disk = disk.describe();
+        wait(
+            WaitKind::Input,
+            format!(
+                "{disk} holds the install {id}; to overwrite it, set spec.replaceInstallID to that id"
+            ),
+        );
+    }
+    if record.running_install().is_some() {
+        wait(WaitKind::Service, "an install is under way".into());
+    } else if !record.can_spend(request.generation) {
+        let next =
+            record.install.as_ref().map_or(0, |install| install.generation).saturating_add(1);
+        wait(
+            WaitKind::Input,
+            format!("no install is left to spend; set spec.installGeneration to {next}"),
+        );
+    }
+    if record.is_erasing() {
+        wait(WaitKind::Service, "disks are being erased".into());
+    }
+
+    let hostname = request.hostname_for(host.hardware.as_ref());
+    let minimum = profile
+        .zip(role.as_ref().ok())
+        .and_then(|((_, profile), role)| profile.minimums.get(role).copied());
+    let target = Target {
+        hostname,
+        minimum: minimum.unwrap_or_default(),
+        profile: profile.map(|named| named.1),
+        disk,
+    };
+    let validations = validations::validate(host, request, context, &target);
+    for check in validations.iter().filter(|check| check.status != Outcome::Success) {
+        wait(WaitKind::Validation, check.message.clone());
+    }
+    if waits.is_empty() {
+        waits
+            .extend(context.delay.clone().map(|message| Wait { kind: WaitKind::Service, message }));
+    }
+
+    let ready = match (profile, image, disk.and(record.approved_disk())) {
+        (Some((name, profile)), Some(image), Some(pinned)) if waits.is_empty() => Some(Install {
+            generation: request.generation,
+            profile: name.to_owned(),
+            image_checksum: image.checksum.clone(),
+            first_boot: profile.first_boot,
+            hostname: hostname.to_owned(),
+            role: request.role.clone(),
+            disk: pinned.clone(),
+            replaces: request.replace_install_id.clone(),
+            ..Install::default()
+        }),
+        _ => None,
+    };
+    Assessment { validations, waits, ready }
+}
+
+/// The disk that is approved, or that an approval would cover. `None` where another wait explains its absence.
+fn disk<'a>(
+    host: &Host,
+    hardware: &'a Hardware,
+    request: &Request,
+    context: &Context,
+) -> Result<Option<&'a Disk>, String> {
+    let record = &host.record;
+    let given = record.approval.as_ref();
+    if given.is_some_and(|approval| approval.suspended.is_some()) {
+        return Ok(None);
+    }
+    let selector = approval::selector(request, given, context);
+    let pinned = match (record.approved_disk(), selector) {
+        (Some(pinned), _) => pinned.clone(),
+        (None, Some(selector)) => {
+            approval::choose(selector, hardware, record.former_choice.as_ref(), given.is_none())?
+                .disk
+        }
+        (None, None) => return Ok(None),
+    };
+    let disk = pinned
+        .identity
+        .find(&hardware.disks)
+        .ok_or(format!("the approved disk {} is not there", pinned.id))?;
+    choice::check_eligible(disk)?;
+    // A disk that nobody chose is taken only while it is still the obvious one.
+    let was_installed =
+        record.install.as_ref().is_some_and(|install| install.disk.identity == pinned.identity);
+    if let Some(sole @ Selector::Sole) = selector.filter(|_| !was_installed) {
+        sole.select(hardware, DISK_FIELD)?;
+    }
+    Ok(Some(disk))
+}

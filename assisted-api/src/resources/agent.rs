@@ -1,0 +1,213 @@
+//! The Agent: one machine that booted a discovery ISO.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, LocalReference, Reference};
+use crate::hardware::Hardware;
+use crate::lifecycle::{EraseRequest, Host, Record, Request, Validation};
+
+/// What the operator asks of a host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "agent-install.openshift.io",
+    version = "v1beta1",
+    kind = "Agent",
+    namespaced,
+    status = "AgentStatus"
+)]
+#[kube(doc = "A machine that booted an InfraEnv's discovery ISO.")]
+#[kube(
+    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterDeploymentName.name"}"#
+)]
+#[kube(printcolumn = r#"{"name":"Approved","type":"boolean","jsonPath":".spec.approved"}"#)]
+#[kube(printcolumn = r#"{"name":"Role","type":"string","jsonPath":".status.role"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".status.progress.currentStage"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Hostname","type":"string","jsonPath":".status.inventory.hostname","priority":1}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Requested Hostname","type":"string","jsonPath":".spec.hostname","priority":1}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AgentSpec {
+    /// Whether the host may be installed. Approving pins the chosen disk and what it holds.
+    #[serde(default)]
+    pub approved: bool,
+    /// What the host is for. It is not installed while this is empty or `auto-assign`.
+    #[serde(default)]
+    #[schemars(extend("enum" = ["", "auto-assign", "master", "arbiter", "worker"]))]
+    pub role: String,
+    /// The name of the installed system. Without it, the name that the host reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    /// The disk to install to: its id, device node, link under /dev/disk, serial number or WWN.
+    #[serde(rename = "installation_disk_id", skip_serializing_if = "Option::is_none")]
+    pub installation_disk_id: Option<String>,
+    /// The same as `installation_disk_id`, and used in its place if both are set.
+    #[serde(rename = "installation_disk_path", skip_serializing_if = "Option::is_none")]
+    pub installation_disk_path: Option<String>,
+    /// What to install. Without it, the InfraEnv's profile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install_profile_ref: Option<LocalReference>,
+    /// Each install spends this number, which is 1 unless set. Raise it to install again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub install_generation: Option<i64>,
+    /// The id of the Muster install on the chosen disk. Such a disk is overwritten only if this names it.
+    #[serde(rename = "replaceInstallID", skip_serializing_if = "Option::is_none")]
+    pub replace_install_id: Option<String>,
+    /// Install although another disk holds a filesystem with one of the image's labels or UUIDs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_label_clash: Option<bool>,
+    /// Erase these disks, once. The receipts are in `status.erasure`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erase: Option<EraseRequest>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_deployment_name: Option<Reference>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_config_pool: Option<String>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub installer_args: Option<String>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ignition_config_overrides: Option<String>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ignition_endpoint_token_reference: Option<Reference>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(rename = "ignitionEndpointHTTPHeaders", skip_serializing_if = "Option::is_none")]
+    pub ignition_endpoint_http_headers: Option<BTreeMap<String, String>>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_labels: Option<BTreeMap<String, String>>,
+    /// Accepted for upstream's sake; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fencing_credentials_secret_ref: Option<String>,
+}
+
+impl AgentSpec {
+    /// The spec as the lifecycle reads it.
+    pub fn request(&self) -> Request {
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        Request {
+            approved: self.approved,
+            role: self.role.clone(),
+            hostname: given(&self.hostname).unwrap_or_default(),
+            disk: given(&self.installation_disk_path)
+                .or(given(&self.installation_disk_id))
+                .unwrap_or_default(),
+            profile: LocalReference::name_in(&self.install_profile_ref).map(str::to_owned),
+            generation: self.install_generation.unwrap_or(1),
+            replace_install_id: given(&self.replace_install_id),
+            allow_label_clash: self.allow_label_clash.unwrap_or(false),
+            erase: self.erase.clone(),
+        }
+    }
+
+    pub(super) fn ignored_fields(&self) -> [(&str, bool); 8] {
+        [
+            ("clusterDeploymentName", self.cluster_deployment_name.is_some()),
+            ("machineConfigPool", self.machine_config_pool.is_some()),
+            ("installerArgs", self.installer_args.is_some()),
+            ("ignitionConfigOverrides", self.ignition_config_overrides.is_some()),
+            ("ignitionEndpointTokenReference", self.ignition_endpoint_token_reference.is_some()),
+            ("ignitionEndpointHTTPHeaders", self.ignition_endpoint_http_headers.is_some()),
+            ("nodeLabels", self.node_labels.is_some()),
+            ("fencingCredentialsSecretRef", self.fencing_credentials_secret_ref.is_some()),
+        ]
+    }
+}
+
+/// What Muster knows of a host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AgentStatus {
+    /// The `metadata.generation` that this status reflects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The role in effect.
+    #[serde(default)]
+    pub role: String,
+    /// The id of the pinned disk.
+    #[serde(rename = "installation_disk_id", skip_serializing_if = "Option::is_none")]
+    pub installation_disk_id: Option<String>,
+    /// The hardware that the host last reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Hardware>,
+    /// The checks made of the host, by category.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub validations_info: BTreeMap<String, Vec<Validation>>,
+    /// How far the install has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<InstallProgress>,
+    /// The host's state.
+    #[serde(default)]
+    pub debug_info: DebugInfo,
+    /// `RequirementsMet` says all that the host waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// What has been decided and done.
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+/// How far an install has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstallProgress {
+    /// The stage.
+    pub current_stage: String,
+    /// What the host is doing, or why it failed.
+    pub progress_info: String,
+    /// The stages of an install that succeeds.
+    pub progress_stages: Vec<String>,
+    /// How much of the whole is done.
+    pub installation_percentage: i64,
+    /// When the stage began.
+    pub stage_start_time: Timestamp,
+    /// When the host last reported something new.
+    pub stage_update_time: Timestamp,
+}
+
+/// A host's state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DebugInfo {
+    /// One of upstream's states, such as `known-unbound` or `installed`.
+    pub state: String,
+    /// The state in words.
+    pub state_info: String,
+}
+
+impl Agent {
+    /// The host as the lifecycle keeps it.
+    pub fn host(&self) -> Host {
+        let stored = |status: &AgentStatus| Host {
+            hardware: status.inventory.clone(),
+            record: status.record.clone(),
+        };
+        self.status.as_ref().map(stored).unwrap_or_default()
+    }
+
+    /// What has been decided and done, if anything.
+    pub fn record(&self) -> Option<&Record> {
+        Some(&self.status.as_ref()?.record)
+    }
+
+    /// The condition of this kind.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        Condition::find(&self.status.as_ref()?.conditions, kind)
+    }
+}

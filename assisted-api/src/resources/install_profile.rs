@@ -1,0 +1,135 @@
+//! The InstallProfile: what to put on a disk.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, LocalReference};
+use crate::lifecycle::{ImageFacts, Minimum, Profile, Role, RootDeviceHints};
+use crate::orders::FirstBootKind;
+use crate::quantity;
+
+/// A disk image, and how it is configured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "muster.internal",
+    version = "v1",
+    kind = "InstallProfile",
+    shortname = "iprof",
+    namespaced
+)]
+#[kube(status = "InstallProfileStatus", doc = "What to put on a host's disk.")]
+#[kube(
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[kube(printcolumn = r#"{"name":"First Boot","type":"string","jsonPath":".spec.firstBoot"}"#)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Checksum","type":"string","jsonPath":".status.image.checksum","priority":1}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InstallProfileSpec {
+    /// The whole-disk image.
+    pub image: ImageSource,
+    /// How the image takes its hostname, keys and network.
+    #[serde(default)]
+    pub first_boot: FirstBootKind,
+    /// A Secret with the user's own cloud-init user data or Ignition config, under the key `userData` or its only key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_data_ref: Option<LocalReference>,
+    /// Which disk to take on a host whose Agent names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root_device_hints: Option<RootDeviceHints>,
+    /// What a host needs, by role. Without it only the disk's size counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requirements: Option<BTreeMap<String, Requirements>>,
+}
+
+/// Where an image is, and what it must hash to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ImageSource {
+    /// An HTTP or HTTPS URL that the service can reach. Hosts need not reach it.
+    pub url: String,
+    /// `sha256:HEX`, `sha512:HEX`, or the URL of a SHA256SUMS or SHA512SUMS file.
+    pub checksum: String,
+}
+
+/// The least that a role needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Requirements {
+    /// Logical processors.
+    #[serde(rename = "minCPU", skip_serializing_if = "Option::is_none")]
+    pub min_cpu: Option<i64>,
+    /// RAM, such as `8Gi`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_memory: Option<IntOrString>,
+    /// The installation disk's size, such as `100G`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_disk: Option<IntOrString>,
+}
+
+/// Whether a profile can be installed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InstallProfileStatus {
+    /// The `metadata.generation` that this status reflects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// What the service found in the image, once it has fetched and checked it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<ImageFacts>,
+    /// `Ready` says whether hosts can install it, and if not, why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl InstallProfileSpec {
+    /// The requirements as numbers, or what is wrong with them.
+    pub fn minimums(&self) -> Result<BTreeMap<Role, Minimum>, String> {
+        let bytes = |size: &Option<IntOrString>| match size {
+            None => Ok(0),
+            Some(IntOrString::Int(bytes)) => quantity::parse(&bytes.to_string()),
+            Some(IntOrString::String(text)) => quantity::parse(text),
+        };
+        let read = |(role, needs): (&String, &Requirements)| {
+            let role = Role::parse(role)
+                .map_err(|_| format!("{role:?} is not a role; use worker, master or arbiter"))?;
+            let (memory_bytes, disk_bytes) = (bytes(&needs.min_memory)?, bytes(&needs.min_disk)?);
+            Ok((role, Minimum { cpus: needs.min_cpu.unwrap_or(0), memory_bytes, disk_bytes }))
+        };
+        let minimums: Result<_, String> = self.requirements.iter().flatten().map(read).collect();
+        minimums.map_err(|why| format!("spec.requirements: {why}"))
+    }
+}
+
+impl InstallProfile {
+    /// The profile as the lifecycle reads it.
+    pub fn profile(&self) -> Profile {
+        let status = self
+            .status
+            .as_ref()
+            .filter(|status| status.observed_generation == self.metadata.generation);
+        let image = match status
+            .and_then(|status| Some((Condition::find(&status.conditions, "Ready")?, &status.image)))
+        {
+            Some((ready, Some(image))) if ready.is_true() => Ok(image.clone()),
+            Some((ready, _)) => Err(ready.message.clone()),
+            None => Err("its image has not been checked yet".into()),
+        };
+        Profile {
+            image,
+            first_boot: self.spec.first_boot,
+            hints: self.spec.root_device_hints.clone().unwrap_or_default(),
+            minimums: self.spec.minimums().unwrap_or_default(),
+        }
+    }
+}

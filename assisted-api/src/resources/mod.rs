@@ -1,0 +1,27 @@
+//! Muster's Kubernetes resources. Upstream's kinds keep upstream's group, version, fields and columns.
+
+mod agent;
+mod agent_report;
+mod condition;
+mod infra_env;
+mod install_profile;
+pub mod labels;
+mod reference;
+
+pub use agent::{Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress};
+pub use condition::{Condition, Conditions};
+pub use infra_env::{
+    AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,
+    KernelOperation, Proxy,
+};
+pub use install_profile::{
+    ImageSource, InstallProfile, InstallProfileSpec, InstallProfileStatus, Requirements,
+};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+pub use reference::{LocalReference, Reference};
+
+/// The definitions of all of Muster's kinds.
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![Agent::crd(), InfraEnv::crd(), InstallProfile::crd()]
+}

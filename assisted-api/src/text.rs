@@ -1,0 +1,34 @@
+//! Text that hosts and users supply, made fit to show.
+
+/// The longest message that is stored or shown, in characters.
+pub const MAX_MESSAGE: usize = 1024;
+
+/// `text` on one line and cut to [`MAX_MESSAGE`], so that it can forge no log line and drive no terminal.
+pub fn plain(text: &str) -> String {
+    text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_MESSAGE).collect()
+}
+
+/// `text` as a label value, as upstream makes one: what is not allowed is deleted.
+pub fn label_value(text: &str) -> String {
+    let allowed = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+    let kept: String = text.chars().filter(allowed).take(63).collect();
+    kept.trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_become_spaces() {
+        assert_eq!(plain("a\u{1b}[2Jb\nc\n"), "a [2Jb c");
+        assert_eq!(plain(&"é".repeat(5000)).chars().count(), MAX_MESSAGE);
+    }
+
+    #[test]
+    fn label_values_lose_what_kubernetes_forbids() {
+        assert_eq!(label_value("Dell Inc."), "DellInc");
+        assert_eq!(label_value("Standard PC (Q35 + ICH9, 2009)"), "StandardPCQ35ICH92009");
+        assert_eq!(label_value(&"x".repeat(80)).len(), 63);
+    }
+}

@@ -22,10 +22,13 @@
 
 mod buffer;
 mod checksum;
+pub mod boot_entry;
 pub mod contents;
 mod device;
 pub mod disk;
 mod error;
+pub mod erase;
+mod fat;
 mod fields;
 pub mod first_boot;
 mod format;

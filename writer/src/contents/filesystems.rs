@@ -6,6 +6,7 @@ use std::io;
 
 use super::volume::{Found, Recogniser, Volume, uuid_at};
 use crate::disk::MIB;
+use crate::fat::Entry;
 use crate::fields::{has, le16, le32, le64, text, utf16};
 
 /// A format that a magic number and two fixed fields describe. Offsets count from the volume's start.
@@ -86,44 +87,13 @@ fn ext(volume: &Volume) -> io::Result<Option<Found>> {
 }
 
 fn vfat(volume: &Volume) -> io::Result<Option<Found>> {
-    const VOLUME_LABEL: u8 = 0x08;
-    const DELETED: u8 = 0xe5;
-    let boot = &volume.head;
-    let is_fat32 = has(boot, 82, b"FAT32");
-    let sector = u64::from(le16(boot, 11));
-    if !(is_fat32 || has(boot, 54, b"FAT"))
-        || !matches!(sector, 512 | 1024 | 2048 | 4096)
-        || has(boot, 3, b"-FVE-FS-")
-    {
-        return Ok(None);
-    }
-    let byte = |at: usize| u64::from(boot.get(at).copied().unwrap_or(0));
-    let (reserved, copies) = (u64::from(le16(boot, 14)), byte(16));
-    let (root, length, serial) = if is_fat32 {
-        let cluster = u64::from(le32(boot, 44).saturating_sub(2));
-        (
-            reserved + copies * u64::from(le32(boot, 36)) + cluster * byte(13),
-            byte(13) * sector,
-            le32(boot, 67),
-        )
-    } else {
-        (
-            reserved + copies * u64::from(le16(boot, 22)),
-            u64::from(le16(boot, 17)) * 32,
-            le32(boot, 39),
-        )
-    };
-    // The root directory's label is the one that Windows keeps up to date.
-    let directory = volume.read(root * sector, length as usize)?;
-    let label = directory
-        .chunks_exact(32)
-        .take_while(|entry| entry[0] != 0)
-        .find(|entry| entry[0] != DELETED && entry[11] & 0x1f == VOLUME_LABEL)
-        .and_then(|entry| text(entry, 0, 11));
+    let Some(fat) = volume.as_fat() else { return Ok(None) };
+    // The root folder's label is the one that Windows keeps up to date.
+    let label = fat.root()?.iter().find_map(Entry::as_label);
     Ok(Some(Found {
         kind: "vfat",
         label,
-        uuid: Some(format!("{:04X}-{:04X}", serial >> 16, serial & 0xffff)),
+        uuid: Some(format!("{:04X}-{:04X}", fat.serial >> 16, fat.serial & 0xffff)),
     }))
 }
 

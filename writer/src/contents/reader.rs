@@ -8,6 +8,7 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 
 use crate::disk::ReadDisk;
+use crate::fields::aligned;
 
 /// A block device or plain file, opened read-only and without claiming it.
 ///
@@ -58,9 +59,8 @@ impl ReadDisk for DiskReader {
         let alignment = self.sector_size.max(4096) as usize;
         let start = offset - offset % alignment as u64;
         let length = (end.next_multiple_of(alignment as u64).min(self.size) - start) as usize;
-        let mut memory = vec![0; length + alignment];
-        let padding = memory.as_ptr().addr().next_multiple_of(alignment) - memory.as_ptr().addr();
-        let aligned = &mut memory[padding..][..length];
+        let mut memory = Vec::new();
+        let aligned = aligned(&mut memory, length, alignment);
         self.file.read_exact_at(aligned, start)?;
         buffer.copy_from_slice(&aligned[(offset - start) as usize..][..buffer.len()]);
         Ok(())

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::{Signature, filesystems, members};
 use crate::disk::ReadDisk;
+use crate::fat::Fat;
 use crate::fields::array;
 use crate::table::{Partition, read_span};
 
@@ -54,6 +55,10 @@ impl<'a> Volume<'a> {
     /// Keeps a partition's superblock from being taken for the whole disk's as well.
     pub(super) fn excluding(self, foreign: &'a [Partition]) -> Self {
         Self { foreign, ..self }
+    }
+
+    pub(super) fn as_fat(&self) -> Option<Fat<'a>> {
+        Fat::open(self.disk, self.start, &self.head)
     }
 
     pub(super) fn sector_size(&self) -> u64 {

@@ -12,7 +12,8 @@ const SCRIPTS: [(&str, &str); 5] = [
     ("show", include_str!("../../live/show")),
 ];
 
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 10] = [
+    ("etc/filesystems", "ext4\nbtrfs\nvfat\niso9660\n"),
     ("etc/group", include_str!("../../live/group")),
     ("etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"),
     ("etc/inittab", include_str!("../../live/inittab")),

@@ -51,10 +51,3 @@ pub(crate) fn is_zero(bytes: &[u8]) -> bool {
     const ZEROS: &[u8] = &[0; 4096];
     bytes.chunks(ZEROS.len()).all(|chunk| ZEROS.starts_with(chunk))
 }
-
-/// `length` zeros within `memory`, at an address that suits direct I/O.
-pub(crate) fn aligned(memory: &mut Vec<u8>, length: usize, alignment: usize) -> &mut [u8] {
-    *memory = vec![0; length + alignment];
-    let address = memory.as_ptr().addr();
-    &mut memory[address.next_multiple_of(alignment) - address..][..length]
-}

@@ -20,14 +20,14 @@
 //! # }
 //! ```
 
+pub mod boot_entry;
 mod buffer;
 mod checksum;
-pub mod boot_entry;
 pub mod contents;
 mod device;
 pub mod disk;
-mod error;
 pub mod erase;
+mod error;
 mod fat;
 mod fields;
 pub mod first_boot;

@@ -7,18 +7,18 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::buffer::{ALIGNMENT, Pool};
 use crate::disk::ReadDisk;
-use crate::fields::aligned;
 
 /// A block device or plain file, opened read-only and without claiming it.
 ///
 /// A device is read past the page cache, which does not see what was written through a partition,
 /// another path or another host.
-#[derive(Debug)]
 pub struct DiskReader {
     file: File,
     size: u64,
     sector_size: u32,
+    buffers: Pool,
 }
 
 impl DiskReader {
@@ -40,7 +40,13 @@ impl DiskReader {
             ));
         };
         let size = file.seek(SeekFrom::End(0))?;
-        Ok(Self { file, size, sector_size })
+        Ok(Self { file, size, sector_size, buffers: Pool::default() })
+    }
+}
+
+impl std::fmt::Debug for DiskReader {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("DiskReader").field("file", &self.file).finish_non_exhaustive()
     }
 }
 
@@ -56,12 +62,11 @@ impl ReadDisk for DiskReader {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let end = offset.checked_add(buffer.len() as u64).filter(|&end| end <= self.size);
         let end = end.ok_or(io::ErrorKind::UnexpectedEof)?;
-        let alignment = self.sector_size.max(4096) as usize;
-        let start = offset - offset % alignment as u64;
-        let length = (end.next_multiple_of(alignment as u64).min(self.size) - start) as usize;
-        let mut memory = Vec::new();
-        let aligned = aligned(&mut memory, length, alignment);
-        self.file.read_exact_at(aligned, start)?;
+        let block = u64::from(self.sector_size).max(ALIGNMENT as u64);
+        let start = offset - offset % block;
+        let mut aligned =
+            self.buffers.take((end.next_multiple_of(block).min(self.size) - start) as usize);
+        self.file.read_exact_at(&mut aligned, start)?;
         buffer.copy_from_slice(&aligned[(offset - start) as usize..][..buffer.len()]);
         Ok(())
     }

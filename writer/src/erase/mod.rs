@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use crate::buffer::Pool;
 use crate::contents;
 use crate::disk::{Disk, MIB};
-use crate::fields::{aligned, is_zero};
+use crate::fields::is_zero;
 use crate::ioctl::ioctl;
 
 const PIECE: u64 = 4 * MIB;
@@ -166,8 +167,8 @@ fn each_piece(
     report: &mut impl FnMut(Stage, u64),
     mut work: impl FnMut(&mut [u8], u64) -> Result<(), EraseError>,
 ) -> Result<(), EraseError> {
-    let mut memory = Vec::new();
-    let buffer = aligned(&mut memory, PIECE as usize, 4096);
+    let mut buffer = Pool::default().take(PIECE as usize);
+    buffer.fill(0);
     for offset in (0..disk.size()).step_by(PIECE as usize) {
         let length = PIECE.min(disk.size() - offset);
         work(&mut buffer[..length as usize], offset)?;

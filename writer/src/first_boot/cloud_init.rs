@@ -50,6 +50,8 @@ fn vendor_data(data: &FirstBoot) -> String {
 fn config(data: &FirstBoot) -> String {
     let mut config = json!({});
     if let Some(hostname) = &data.hostname {
+        // cloud-init first sets the short name from the meta-data, and sets it again only if a name has changed.
+        config["hostname"] = json!(hostname);
         config["fqdn"] = json!(hostname);
         config["prefer_fqdn_over_hostname"] = json!(true);
     }

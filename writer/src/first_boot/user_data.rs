@@ -100,9 +100,12 @@ fn cloud_config(text: &str) -> Result<(), String> {
         enabled: Option<bool>,
     }
 
-    // cloud-init's own parser lets a repeated key win.
-    let options =
-        serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    // As lenient as cloud-init's own parser.
+    let options = serde_saphyr::options! {
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        ignore_binary_tag_for_string: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+    };
     let config: Option<CloudConfig> = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column())).unwrap_or_default();
         format!("is not a valid YAML mapping{place}; check it with `cloud-init schema --config-file`")

@@ -2,28 +2,68 @@
 
 use std::fs;
 
-use muster_writer::boot_entry;
 use muster_writer::contents::{self, DiskReader};
 use muster_writer::disk::{Disk, MIB, ReadDisk};
+use muster_writer::first_boot::Plan;
+use muster_writer::{
+    ConfirmedDisk, Fetcher, Image, ImageRequest, Job, Location, ReadBack, boot_entry, erase,
+};
 use rustix::fs::OFlags;
 
 use crate::boot_entry::{bootable, firmware, variable};
 use crate::ignition;
 use crate::support::{DEBIAN, FileDisk, GIB, INSTALL, run, shell};
 
-/// Installs an image whose second partition `mkfs` makes, and returns that partition and the planned config.
+/// A loop device, detached when dropped.
+struct Attached(String);
+
+impl Attached {
+    fn to(disk: &FileDisk) -> Self {
+        let sector_size = disk.sector_size.to_string();
+        Self(
+            run(&["losetup", "--find", "--show", "--sector-size", &sector_size, &disk.path])
+                .trim()
+                .to_owned(),
+        )
+    }
+
+    fn claim(&self) -> ConfirmedDisk {
+        ConfirmedDisk::open(self.0.as_ref(), |_, _| Ok(())).unwrap()
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        run(&["losetup", "--detach", &self.0]);
+    }
+}
+
+/// Installs an image whose second partition `mkfs` makes, as the agent does: on a device that is held
+/// exclusively and has no table yet. Returns that partition and the planned config.
 fn ignite(name: &str, sector_size: u32, mkfs: &str) -> (FileDisk, String) {
-    let (disk, filesystem) = (
-        FileDisk::partitioned(GIB / 4, sector_size, &ignition::script(name)),
+    let (source, filesystem) = (
+        FileDisk::partitioned(140 * MIB, sector_size, &ignition::script(name)),
         FileDisk::blank(128 * MIB),
     );
     shell(mkfs, &filesystem.path);
-    disk.embed(&filesystem, 2 * MIB);
-    disk.file.set_len(GIB).unwrap();
+    source.embed(&filesystem, 2 * MIB);
+    let sum = shell("zstd -1q $1; sha256sum $1.zst", &source.path);
+    let request = ImageRequest::new(
+        Location::local(format!("{}.zst", source.path)),
+        format!("sha256:{sum:.64}").parse().unwrap(),
+    );
+    let image = Image::open(&request, &Fetcher::standard(None).unwrap(), &Job::new()).unwrap();
 
-    let plan = disk.plan(&ignition::data()).unwrap();
+    let disk = FileDisk { sector_size, ..FileDisk::blank(GIB) };
+    let device = Attached::to(&disk);
+    let plan = Plan::new(&ignition::data(), image.layout(), GIB, sector_size).unwrap();
     plan.check_machine().unwrap();
-    plan.place(&disk).unwrap();
+    let unsealed = image.write(device.claim(), ReadBack::Everything).unwrap();
+    plan.place(&unsealed).unwrap();
+    assert_eq!((disk.probe().head_is_blank, disk.probe().install_id), (true, None));
+    unsealed.seal().unwrap();
+
+    disk.assert_table_is_sound();
     assert_eq!(disk.probe().install_id, Some(INSTALL.to_string()));
     (
         disk.copy_of_partition(2),
@@ -67,22 +107,10 @@ fn flatcar_finds_its_config_on_oem() {
     assert_eq!(shell("debugfs -R 'cat /config.ign' $1", &oem.path), config);
 }
 
-struct Attached(String);
-
-impl Drop for Attached {
-    fn drop(&mut self) {
-        run(&["losetup", "--detach", &self.0]);
-    }
-}
-
 #[test]
 fn the_reader_sees_what_was_written_behind_the_page_cache() {
-    let disk = FileDisk::blank(16 * MIB);
-    let device = Attached(
-        run(&["losetup", "--find", "--show", "--sector-size", "4096", &disk.path])
-            .trim()
-            .to_owned(),
-    );
+    let disk = FileDisk { sector_size: 4096, ..FileDisk::blank(16 * MIB) };
+    let device = Attached::to(&disk);
     let reader = DiskReader::open(&device.0).unwrap();
     assert_eq!((reader.size(), reader.sector_size()), (16 * MIB, 4096));
     let _keeps_the_cache =
@@ -111,4 +139,13 @@ fn immutable_variables_are_changed_all_the_same() {
         fs::read(variable(efivars.path(), "BootOrder")).unwrap(),
         b"\x07\0\0\0\x01\0\x02\0\0\0"
     );
+}
+
+#[test]
+fn a_device_is_erased_to_its_last_sector() {
+    let disk = FileDisk::blank(5 * MIB + 512);
+    disk.write_at(&vec![0xa5; disk.size() as usize], 0).unwrap();
+    let device = Attached::to(&disk);
+    assert_eq!(erase::erase(&device.claim(), drop).unwrap().verified_bytes, disk.size());
+    run(&["cmp", &disk.path, &FileDisk::blank(disk.size()).path]);
 }

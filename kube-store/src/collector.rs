@@ -28,7 +28,7 @@ pub(crate) fn note_change(
     let (old, new) = (old.unwrap_or(&Value::Null), new.unwrap_or(&Value::Null));
     let begins_waiting = |finalizer| waits_on(new, finalizer) && !waits_on(old, finalizer);
     if new.is_null() || begins_waiting(FOREGROUND) || begins_waiting(ORPHAN) {
-        tx.dependents(meta(old, "uid"))?
+        tx.dependents(&identity(key, meta(old, "uid")))?
             .iter()
             .try_for_each(|dependent| tx.add_chore(dependent))?;
     }
@@ -45,8 +45,22 @@ pub(crate) fn note_change(
         tx.add_chore(key)?;
     }
     if owners_changed {
-        let mut former = owners(old).iter().filter_map(|owner| owner_key(catalog, key, owner));
-        former.try_for_each(|owner| tx.add_chore(&owner))?;
+        let located = |object| {
+            owners(object)
+                .iter()
+                .filter_map(|reference| Some((owner_key(catalog, key, reference)?, reference)))
+        };
+        for (owner, reference) in located(old) {
+            tx.unlink(&identity(&owner, text(&reference["uid"])), key)?;
+            tx.add_chore(&owner)?;
+        }
+        for (owner, reference) in located(new) {
+            tx.link(
+                &identity(&owner, text(&reference["uid"])),
+                key,
+                reference["blockOwnerDeletion"] == true,
+            )?;
+        }
     }
     if new.is_null() && !key.namespace.is_empty() {
         tx.add_chore(&catalog.namespaces.key("", &key.namespace))?;
@@ -54,11 +68,15 @@ pub(crate) fn note_change(
     Ok(())
 }
 
+/// More than the uid, so that a reference that has the uid right and the rest wrong cannot hold an owner up.
+fn identity(Key { resource, namespace, name }: &Key, uid: &str) -> String {
+    format!("{resource}/{namespace}/{name}/{uid}")
+}
+
 /// Where the owner would be. None if that cannot be known, and then the dependent is left alone.
 fn owner_key(catalog: &Catalog, dependent: &Key, reference: &Value) -> Option<Key> {
-    let kind = catalog.find(|kind| {
-        reference["apiVersion"] == kind.api_version && reference["kind"] == kind.name
-    })?;
+    let (group, _) = text(&reference["apiVersion"]).split_once('/').unwrap_or_default();
+    let kind = catalog.find(|kind| kind.group == group && reference["kind"] == kind.name)?;
     (!kind.namespaced || !dependent.namespace.is_empty())
         .then(|| kind.key(&dependent.namespace, text(&reference["name"])))
 }
@@ -91,7 +109,9 @@ fn examine(operations: &mut Operations, key: &Key, object: &Value) -> Outcome<()
     let in_deleted_namespace = tx
         .get(&catalog.namespaces.key("", &key.namespace))?
         .is_some_and(|namespace| is_deleting(&namespace));
-    if in_deleted_namespace && !is_deleting(object) {
+    if in_deleted_namespace
+        && (!is_deleting(object) || waits_on(object, FOREGROUND) || waits_on(object, ORPHAN))
+    {
         return operations.delete(key, object, Some(Propagation::Background)).map(drop);
     }
     if follow_owners(operations, key, object)? || !is_deleting(object) {
@@ -99,7 +119,7 @@ fn examine(operations: &mut Operations, key: &Key, object: &Value) -> Outcome<()
     }
     for (finalizer, only_blocking) in [(ORPHAN, false), (FOREGROUND, true)] {
         if waits_on(object, finalizer)
-            && !operations.tx.has_dependents(meta(object, "uid"), only_blocking)?
+            && !operations.tx.has_dependents(&identity(key, meta(object, "uid")), only_blocking)?
         {
             let others =
                 finalizers(object).iter().filter(|name| *name != finalizer).cloned().collect();
@@ -177,7 +197,7 @@ fn follow_owners(operations: &mut Operations, key: &Key, object: &Value) -> Outc
     }
     let mut passes_on = states.contains(&Owner::Waiting);
     if passes_on {
-        let dependents = operations.tx.dependents(meta(object, "uid"))?;
+        let dependents = operations.tx.dependents(&identity(key, meta(object, "uid")))?;
         passes_on = !dependents.is_empty();
         // Objects that own each other would wait for each other for ever.
         for dependent in dependents {

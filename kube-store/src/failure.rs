@@ -36,10 +36,10 @@ impl Failure {
     }
 
     pub fn with_causes(mut self, causes: &[Cause]) -> Self {
-        let causes = causes
-            .iter()
-            .map(|c| json!({"reason": c.reason, "message": c.message, "field": c.field}));
-        self.details.get_or_insert_default()["causes"] = causes.collect();
+        let listed = |Cause { reason, field, message }: &Cause| {
+            non_empty([("reason", reason), ("message", message), ("field", field)])
+        };
+        self.details.get_or_insert_default()["causes"] = causes.iter().map(listed).collect();
         self
     }
 
@@ -100,9 +100,12 @@ impl Failure {
         Self::new(StatusCode::CONFLICT, "AlreadyExists", message).about(kind, name)
     }
 
-    pub fn conflict(kind: &Kind, name: &str, why: &str) -> Self {
-        let message = format!("Operation cannot be fulfilled on {} {name:?}: {why}", kind.resource);
-        Self::new(StatusCode::CONFLICT, "Conflict", message).about(kind, name)
+    /// `noun` is the plural or the kind's name; kube-apiserver uses both.
+    pub fn conflict(group: &str, noun: &str, name: &str, why: &str) -> Self {
+        let message =
+            format!("Operation cannot be fulfilled on {} {name:?}: {why}", qualified(noun, group));
+        Self::new(StatusCode::CONFLICT, "Conflict", message)
+            .with_details(details(group, noun, name))
     }
 
     pub fn forbidden(kind: &Kind, name: &str, why: &str) -> Self {
@@ -118,8 +121,7 @@ impl Failure {
             .collect::<Vec<_>>()
             .join(", ");
         let listed = if causes.len() > 1 { format!("[{listed}]") } else { listed };
-        let dot = if group.is_empty() { "" } else { "." };
-        Self::unprocessable(format!("{kind}{dot}{group} {name:?} is invalid: {listed}"))
+        Self::unprocessable(format!("{} {name:?} is invalid: {listed}", qualified(kind, group)))
             .with_details(details(group, kind, name))
             .with_causes(causes)
     }
@@ -136,8 +138,15 @@ impl Failure {
     }
 }
 
+pub(crate) fn qualified(noun: &str, group: &str) -> String {
+    if group.is_empty() { noun.into() } else { format!("{noun}.{group}") }
+}
+
 pub(crate) fn details(group: &str, kind: &str, name: &str) -> Value {
-    let fields = [("name", name), ("group", group), ("kind", kind)];
+    non_empty([("name", name), ("group", group), ("kind", kind)])
+}
+
+fn non_empty(fields: [(&str, &str); 3]) -> Value {
     fields.into_iter().filter(|(_, value)| !value.is_empty()).collect()
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Error;
+use crate::failure::qualified;
 use crate::jsonpath::JsonPath;
 use crate::object::{items, meta, text};
 use crate::schema::Schema;
@@ -95,7 +96,7 @@ impl Kind {
                 .map_or_else(|| format!("{name}List"), str::to_owned),
             plural: plural.into(),
             singular: names["singular"].as_str().map_or_else(|| name.to_lowercase(), str::to_owned),
-            resource: format!("{plural}.{group}").trim_end_matches('.').into(),
+            resource: qualified(plural, group),
             short_names: strings(&names["shortNames"]),
             categories: strings(&names["categories"]),
             namespaced: spec["scope"] != "Cluster",

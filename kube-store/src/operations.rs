@@ -6,7 +6,7 @@ use uuid::Uuid;
 use crate::collector;
 use crate::failure::{Cause, Failure, Outcome};
 use crate::kinds::{Catalog, Class, Kind};
-use crate::object::{MAX_BODY_BYTES, is_deleting, meta, timestamp, to_bytes};
+use crate::object::{MAX_BODY_BYTES, assign, is_deleting, meta, timestamp, to_bytes};
 use crate::rules::admission;
 use crate::rules::deletion::{self, Propagation};
 use crate::storage::{Key, Tx};
@@ -130,7 +130,7 @@ impl Operations<'_, '_> {
             )));
         }
         if !self.dry_run {
-            self.tx.put(key, old, &object, &json)?;
+            self.tx.put(key, &object, &json)?;
             collector::note_change(self.tx, self.catalog, key, old, Some(&object))?;
         }
         Ok(json)
@@ -171,7 +171,7 @@ pub(crate) fn seed(tx: &mut Tx, catalog: &Catalog, definitions: Vec<Value>) -> O
 /// A definition with the status that a cluster gives it once its kind is served.
 fn established(kind: &Kind, definition: &Value, mut metadata: Value) -> Value {
     for field in ["name", "labels", "annotations"] {
-        crate::object::assign(&mut metadata, field, definition["metadata"][field].clone());
+        assign(&mut metadata, field, definition["metadata"][field].clone());
     }
     let mut spec = definition["spec"].clone();
     spec["names"]["listKind"] = kind.list_name.as_str().into();

@@ -35,10 +35,8 @@ async fn options(call: &Call, body: Body) -> Outcome<Arc<Options>> {
     } else {
         body::parse(&call.content_type, &bytes, Some(schema))?
     };
-    schema.normalize(&mut sent, Place::Root, &mut Vec::new());
-    if let Some(why) = schema.undecodable(&sent, Place::Root) {
-        return Err(Failure::bad_request(format!("the body is not DeleteOptions: {why}")));
-    }
+    let unreadable = |why| Failure::bad_request(format!("the body is not DeleteOptions: {why}"));
+    schema.read_typed(&mut sent, Place::Root).map_err(unreadable)?;
     let mut dry_run = false;
     for value in items(&sent["dryRun"]).iter().map(text).chain([call.parameter("dryRun")]) {
         dry_run |= !one_of("DeleteOptions", "dryRun", value, &["All"])?.is_empty();
@@ -56,7 +54,7 @@ async fn options(call: &Call, body: Body) -> Outcome<Arc<Options>> {
         _ => (sent["orphanDependents"] == true || call.flag("orphanDependents"))
             .then_some(Propagation::Orphan),
     };
-    Ok(Arc::new(Options { preconditions: sent["preconditions"].take(), propagation, dry_run }))
+    Ok(Arc::new(Options { preconditions: sent["preconditions"].clone(), propagation, dry_run }))
 }
 
 async fn delete(call: &Call, key: Key, options: Arc<Options>) -> Outcome<Deleted> {

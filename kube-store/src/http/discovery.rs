@@ -1,5 +1,7 @@
 //! Discovery, in the aggregated and the older form.
 
+use std::collections::HashSet;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
@@ -49,7 +51,7 @@ pub(super) fn at(catalog: &Catalog, path: &str) -> Option<Value> {
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     names.filter(|name| seen.insert(*name)).collect()
 }
 

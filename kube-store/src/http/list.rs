@@ -101,7 +101,8 @@ pub(super) async fn newest_revision(database: &Arc<Database>, seen: Option<i64>)
         Some(seen) => {
             let message = format!("Timeout: Too large resource version: {seen}, current: {newest}");
             let cause = Cause::new("ResourceVersionTooLarge", "", "Too large resource version");
-            Err(Failure::new(StatusCode::GATEWAY_TIMEOUT, "Timeout", message).with_causes(&[cause]))
+            let failure = Failure::new(StatusCode::GATEWAY_TIMEOUT, "Timeout", message);
+            Err(failure.with_details(json!({"retryAfterSeconds": 1})).with_causes(&[cause]))
         }
     }
 }
@@ -110,6 +111,17 @@ async fn starting_position(call: &Call) -> Outcome<Position> {
     let (token, given) = (call.parameter("continue"), call.number("resourceVersion")?);
     let exact =
         call.choice("ListOptions", "resourceVersionMatch", &["Exact", "NotOlderThan"])? == "Exact";
+    if !call.parameter("resourceVersionMatch").is_empty()
+        && call.parameter("resourceVersion").is_empty()
+    {
+        let why = "resourceVersionMatch is forbidden unless resourceVersion is provided";
+        return Err(Failure::invalid(
+            "meta.k8s.io",
+            "ListOptions",
+            "",
+            &[Cause::forbidden("resourceVersionMatch", why)],
+        ));
+    }
     let position = match (token, given) {
         ("", Some(revision)) if exact => Position::start(revision),
         ("", _) => return Ok(Position::start(newest_revision(&call.store.database, given).await?)),

@@ -146,3 +146,32 @@ fn age(time: &str, now: Timestamp) -> String {
         _ => whole,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ages_lose_precision_as_they_grow() {
+        let cases = [
+            (-2, "<invalid>"),
+            (-1, "0s"),
+            (119, "119s"),
+            (120, "2m"),
+            (599, "9m59s"),
+            (10_799, "179m"),
+            (10_860, "3h1m"),
+            (172_799, "47h"),
+            (176_400, "2d1h"),
+            (691_200, "8d"),
+            (63_158_400, "2y1d"),
+            (300_000_000, "9y"),
+        ];
+        for (seconds, wanted) in cases {
+            assert_eq!(
+                age("1970-01-01T00:00:00Z", Timestamp::from_second(seconds).unwrap()),
+                wanted
+            );
+        }
+    }
+}

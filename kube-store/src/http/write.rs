@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::request::Call;
 use super::{body, json_response, presented};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Cause, Failure, Outcome};
 use crate::kinds::{Class, Kind};
 use crate::object::{assign, meta};
 use crate::operations::Operations;
@@ -17,6 +17,7 @@ use crate::rules::{deletion, scale};
 use crate::schema::Place;
 use crate::storage::Key;
 
+const PATCH_OPTIONS: &str = "PatchOptions";
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
@@ -36,23 +37,31 @@ struct Write<'a, 'db> {
     key: Key,
     part: Part,
     strict: bool,
+    patching: bool,
     unknown_fields: Vec<String>,
 }
 
 impl Write<'_, '_> {
     fn decode(&mut self, object: &mut Value) -> Outcome<()> {
         let kind = self.operations.kind;
-        let unknown = admission::decode(kind, &self.key, object)?;
-        self.unknown_fields =
-            unknown.iter().map(|field| format!("unknown field {field:?}")).collect();
-        if self.strict && !unknown.is_empty() {
-            let (Kind { name, version, .. }, fields) = (kind, self.unknown_fields.join(", "));
-            let message = format!(
-                "{name} in version {version:?} cannot be handled as a {name}: strict decoding error: {fields}"
-            );
-            return Err(Failure::bad_request(message));
+        let decoded = admission::decode(kind, object).and_then(|unknown| {
+            self.unknown_fields =
+                unknown.iter().map(|field| format!("unknown field {field:?}")).collect();
+            if self.strict && !unknown.is_empty() {
+                return Err(admission::unreadable(
+                    kind,
+                    &format!("strict decoding error: {}", self.unknown_fields.join(", ")),
+                ));
+            }
+            Ok(())
+        });
+        match decoded {
+            // The request was readable; it is what the patch made of the object that is not.
+            Err(failure) if self.patching && failure.code == StatusCode::BAD_REQUEST => {
+                Err(Failure::invalid("", "", "", &[Cause::invalid("patch", "", failure.message)]))
+            }
+            other => other.and_then(|()| admission::check_address(kind, &self.key, object)),
         }
-        Ok(())
     }
 
     fn create(&mut self, mut object: Value) -> Outcome<(StatusCode, Vec<u8>)> {
@@ -87,10 +96,11 @@ async fn run(
     let dry_run = !call.choice(options, "dryRun", &["All"])?.is_empty();
     let validation = call.choice(options, "fieldValidation", &["Ignore", "Strict", "Warn"])?;
     let (catalog, kind, key) = (call.store.catalog.clone(), call.kind.clone(), call.key.clone());
-    let (part, strict) = (call.part, validation == "Strict");
+    let (part, strict, patching) = (call.part, validation == "Strict", options == PATCH_OPTIONS);
     let written = call.store.database.write(move |tx| {
         let operations = Operations { tx, catalog: &catalog, kind: &kind, dry_run };
-        let mut write = Write { operations, key, part, strict, unknown_fields: Vec::new() };
+        let mut write =
+            Write { operations, key, part, strict, patching, unknown_fields: Vec::new() };
         Ok((work(&mut write)?, write.unknown_fields))
     });
     let ((code, json), warnings) = written.await?;
@@ -128,7 +138,11 @@ pub(super) async fn update(call: Call, body: Body) -> Outcome<Response> {
             return write.create(object);
         }
         write.change(|old| {
-            deletion::check_preconditions(kind, old, &json!({"uid": meta(&object, "uid")}))?;
+            deletion::check_preconditions(
+                kind,
+                old,
+                &json!({"uid": Some(meta(&object, "uid")).filter(|uid| !uid.is_empty())}),
+            )?;
             Ok(object)
         })
     })
@@ -149,18 +163,9 @@ pub(super) async fn patch(call: Call, body: Body) -> Outcome<Response> {
         }
         _ => return Err(body::unknown_format(patch_types(&call.kind))),
     };
-    run(call, "PatchOptions", |write| {
+    run(call, PATCH_OPTIONS, |write| {
         let schema = &write.operations.kind.schema;
-        write.change(|old| {
-            let mut object = patch.apply(schema, old.clone())?;
-            // A patch that drops the resourceVersion applies to whichever is current.
-            if let (true, Some(metadata)) =
-                (meta(&object, "resourceVersion").is_empty(), object.get_mut("metadata"))
-            {
-                assign(metadata, "resourceVersion", meta(old, "resourceVersion").into());
-            }
-            Ok(object)
-        })
+        write.change(|old| patch.apply(schema, old.clone()))
     })
     .await
 }

@@ -18,41 +18,39 @@ pub(crate) enum Part {
     Scale,
 }
 
-/// Checks that `object` is of this kind and belongs at `key`, then prunes and defaults it.
-/// Returns the unknown fields. The key's name is empty for a create.
-pub(crate) fn decode(kind: &Kind, key: &Key, object: &mut Value) -> Outcome<Vec<String>> {
-    let unreadable = |why: &str| {
-        let Kind { name, version, .. } = kind;
-        Failure::bad_request(format!(
-            "{name} in version {version:?} cannot be handled as a {name}: {why}"
-        ))
-    };
+/// Checks that `object` is of this kind, then prunes and defaults it. Returns the unknown fields.
+pub(crate) fn decode(kind: &Kind, object: &mut Value) -> Outcome<Vec<String>> {
     if !object.is_object() {
-        return Err(unreadable("the body is not an object"));
+        return Err(unreadable(kind, "the body is not an object"));
     }
     check_depth(depth(object))?;
     check_identity(kind, object)?;
+    // All of a built-in kind is a Go struct, and of a custom kind only the metadata.
+    let read = match (kind.class, kind.schema.field("metadata"), object.get_mut("metadata")) {
+        (Class::Custom, Some(schema), Some(metadata)) => {
+            schema.read_typed(metadata, Place::Field(&Place::Root, "metadata"))
+        }
+        (Class::Custom, ..) => Ok(()),
+        _ => kind.schema.read_typed(object, Place::Root),
+    };
+    read.map_err(|why| unreadable(kind, &why))?;
     let mut unknown = Vec::new();
     kind.schema.normalize(object, Place::Root, &mut unknown);
     if object.get("metadata").is_none() {
         object["metadata"] = json!({});
-    }
-    let problem = match kind.schema.field("metadata").filter(|_| kind.class == Class::Custom) {
-        Some(schema) => {
-            schema.undecodable(&object["metadata"], Place::Field(&Place::Root, "metadata"))
-        }
-        None => kind.schema.undecodable(object, Place::Root),
-    };
-    if let Some(why) = problem {
-        return Err(unreadable(&why));
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.retain(|field, value| {
             !is_empty(value) && !matches!(field.as_str(), "managedFields" | "selfLink")
         });
     }
-    check_address(kind, key, object)?;
     Ok(unknown)
+}
+
+pub(crate) fn unreadable(Kind { name, version, .. }: &Kind, why: &str) -> Failure {
+    Failure::bad_request(format!(
+        "{name} in version {version:?} cannot be handled as a {name}: {why}"
+    ))
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -68,6 +66,11 @@ fn check_identity(kind: &Kind, object: &mut Value) -> Outcome<()> {
         match text(&object[field]) {
             "" if kind.class != Class::Custom => object[field] = wanted.as_str().into(),
             found if found == wanted => {}
+            "" => return Err(unreadable(kind, &format!("{field} is missing"))),
+            found if field == "kind" && kind.class == Class::Custom => {
+                let cause = Cause::invalid(field, found, format_args!("must be {wanted}"));
+                return Err(Failure::invalid(&kind.group, found, meta(object, "name"), &[cause]));
+            }
             found => {
                 let message = format!(
                     "the {noun} in the data ({found}) does not match the expected {noun} ({wanted})"
@@ -79,7 +82,8 @@ fn check_identity(kind: &Kind, object: &mut Value) -> Outcome<()> {
     Ok(())
 }
 
-fn check_address(kind: &Kind, key: &Key, object: &mut Value) -> Outcome<()> {
+/// Checks that a decoded object belongs at `key`, whose name is empty for a create, and sets its namespace.
+pub(crate) fn check_address(kind: &Kind, key: &Key, object: &mut Value) -> Outcome<()> {
     let (name, namespace) = (meta(object, "name"), meta(object, "namespace"));
     if !key.name.is_empty() && name != key.name {
         let message = format!(
@@ -130,8 +134,12 @@ pub(crate) fn admit_new(kind: &Kind, object: &mut Value, uid: &str, now: Timesta
     }
     builtin::complete(kind.class, object);
     validate(kind, object, None)?;
-    // kube-apiserver applies defaults again on reading, which brings back a default status.
-    kind.schema.normalize(object, Place::Root, &mut Vec::new());
+    if let Some(schema) = kind.schema.field("status").filter(|_| object.get("status").is_none()) {
+        // kube-apiserver applies defaults again on reading, which brings back a default status.
+        let mut status = schema.default.clone();
+        schema.normalize(&mut status, Place::Root, &mut Vec::new());
+        assign(object, "status", status);
+    }
     Ok(())
 }
 
@@ -144,7 +152,8 @@ pub(crate) fn admit_change(
 ) -> Outcome<Value> {
     check_resource_version(kind, old, &sent)?;
     let mut object = if part == Part::Status {
-        let mut object = old.clone();
+        let rest = entries(old).filter(|(field, _)| *field != "status");
+        let mut object = rest.map(|(field, value)| (field, value.clone())).collect();
         assign(&mut object, "status", sent["status"].take());
         object
     } else {
@@ -174,7 +183,7 @@ fn check_resource_version(kind: &Kind, old: &Value, sent: &Value) -> Outcome<()>
         given if given == meta(old, "resourceVersion") => Ok(()),
         _ => {
             let why = "the object has been modified; please apply your changes to the latest version and try again";
-            Err(Failure::conflict(kind, name, why))
+            Err(Failure::conflict(&kind.group, &kind.plural, name, why))
         }
     }
 }

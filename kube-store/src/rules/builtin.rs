@@ -138,7 +138,9 @@ fn validate_secret_change(secret: &Value, old: &Value, causes: &mut Vec<Cause>) 
 fn validate_event(event: &Value, causes: &mut Vec<Cause>) {
     let (own, involved) = (meta(event, "namespace"), text(&event["involvedObject"]["namespace"]));
     let has_event_time = !event["eventTime"].is_null();
-    if if involved.is_empty() { own != "default" } else { own != involved && !has_event_time } {
+    let agrees =
+        if involved.is_empty() { own == "default" } else { own == involved || has_event_time };
+    if !agrees {
         causes.push(Cause::invalid(
             "involvedObject.namespace",
             involved,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{admission, builtin};
 use crate::failure::{Failure, Outcome};
 use crate::kinds::{Class, Kind};
-use crate::object::{finalizers, is_deleting, meta, set_meta_list, text, timestamp};
+use crate::object::{finalizers, is_deleting, meta, set_meta_list, timestamp};
 
 pub(crate) const ORPHAN: &str = "orphan";
 pub(crate) const FOREGROUND: &str = "foregroundDeletion";
@@ -24,13 +24,18 @@ pub(crate) fn check_preconditions(
     object: &Value,
     preconditions: &Value,
 ) -> Outcome<()> {
-    for (field, noun) in [("uid", "UID"), ("resourceVersion", "ResourceVersion")] {
-        let (wanted, found) = (text(&preconditions[field]), meta(object, field));
-        if !wanted.is_empty() && wanted != found {
+    let checks = [
+        ("uid", "UID", "deleted and then recreated"),
+        ("resourceVersion", "ResourceVersion", "modified"),
+    ];
+    for (field, noun, fate) in checks {
+        let found = meta(object, field);
+        if let Some(wanted) = preconditions[field].as_str().filter(|wanted| *wanted != found) {
             let why = format!(
-                "Precondition failed: {noun} in precondition: {wanted}, {noun} in object meta: {found}"
+                "the {noun} in the precondition ({wanted}) does not match the {noun} in record ({found}). \
+                 The object might have been {fate}"
             );
-            return Err(Failure::conflict(kind, meta(object, "name"), &why));
+            return Err(Failure::conflict(&kind.group, &kind.name, meta(object, "name"), &why));
         }
     }
     Ok(())
@@ -56,7 +61,9 @@ pub(crate) fn marked(
     }
     if !is_deleting(old) {
         object["metadata"]["deletionTimestamp"] = timestamp(now).into();
-        object["metadata"]["deletionGracePeriodSeconds"] = 0.into();
+        if kind.class != Class::Namespace {
+            object["metadata"]["deletionGracePeriodSeconds"] = 0.into();
+        }
         admission::raise_generation(&mut object);
         builtin::complete(kind.class, &mut object);
     }

@@ -1,5 +1,8 @@
 //! The rules for names, labels, annotations, owners and finalizers.
 
+use std::collections::HashSet;
+use std::fmt::Display;
+
 use serde_json::Value;
 
 use super::deletion::{FOREGROUND, ORPHAN};
@@ -24,34 +27,41 @@ fn is_label_word(word: &str) -> bool {
     is_word(word, u8::is_ascii_alphanumeric, b"-_.")
 }
 
-fn problem(text: &str, max: usize, well_formed: bool, rule: &str) -> Option<String> {
+const EDGES: &str = "and must start and end with an alphanumeric character";
+const DNS_WORD: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+const LABEL_WORD: &str = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]";
+
+fn problem(text: &str, max: usize, well_formed: bool, rule: impl Display) -> Option<String> {
     if text.len() > max {
         return Some(format!("must be no more than {max} characters"));
     }
-    (!well_formed).then(|| rule.to_owned())
+    (!well_formed).then(|| rule.to_string())
 }
 
 fn subdomain_problem(name: &str) -> Option<String> {
-    let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', \
-                and must start and end with an alphanumeric character";
+    let rule = format_args!(
+        "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', {EDGES} \
+         (e.g. 'example.com', regex used for validation is '{DNS_WORD}(\\.{DNS_WORD})*')"
+    );
     problem(name, 253, name.split('.').all(is_dns_word), rule)
 }
 
 fn name_problem(kind: &Kind, name: &str) -> Option<String> {
     match kind.class {
+        Class::Namespace if name.contains('.') => Some("must not contain dots".into()),
         Class::Namespace => {
-            let rule = "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', \
-                        and must start and end with an alphanumeric character";
+            let rule = format_args!(
+                "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', {EDGES} \
+                 (e.g. 'my-name',  or '123-abc', regex used for validation is '{DNS_WORD}')"
+            );
             problem(name, 63, is_dns_word(name), rule)
         }
         Class::Event => {
-            let plain = name.bytes().all(|byte| byte.is_ascii_graphic() && !b"/%".contains(&byte));
-            problem(
-                name,
-                512,
-                plain && !matches!(name, "." | ".."),
-                "must be printable ASCII with no '/' or '%'",
-            )
+            // Those that need no escaping in a URL.
+            let plain =
+                name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte));
+            let rule = "must consist of alphanumeric characters, '-', '.', '_' or ':'";
+            problem(name, 512, plain && !matches!(name, "." | ".."), rule)
         }
         _ => subdomain_problem(name),
     }
@@ -60,8 +70,10 @@ fn name_problem(kind: &Kind, name: &str) -> Option<String> {
 pub(super) fn label_key_problem(key: &str) -> Option<String> {
     let (prefix, name) =
         key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    let rule = "must consist of alphanumeric characters, '-', '_' or '.', \
-                and must start and end with an alphanumeric character";
+    let rule = format_args!(
+        "must consist of alphanumeric characters, '-', '_' or '.', {EDGES} \
+         (e.g. 'MyName',  or 'my.name',  or '123-abc', regex used for validation is '{LABEL_WORD}')"
+    );
     let in_prefix = prefix.and_then(subdomain_problem).map(|why| format!("prefix part {why}"));
     in_prefix.or_else(|| {
         problem(name, 63, is_label_word(name), rule).map(|why| format!("name part {why}"))
@@ -69,8 +81,10 @@ pub(super) fn label_key_problem(key: &str) -> Option<String> {
 }
 
 pub(super) fn label_value_problem(value: &str) -> Option<String> {
-    let rule = "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', \
-                and must start and end with an alphanumeric character";
+    let rule = format_args!(
+        "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', {EDGES} \
+         (e.g. 'MyValue',  or 'my_value',  or '12345', regex used for validation is '({LABEL_WORD})?')"
+    );
     problem(value, 63, value.is_empty() || is_label_word(value), rule)
 }
 
@@ -83,6 +97,10 @@ pub(super) fn validate(kind: &Kind, object: &Value, old: Option<&Value>, causes:
     let (name, metadata) = (meta(object, "name"), &object["metadata"]);
     if !name.is_empty() {
         check("name", name, name_problem(kind, name));
+    }
+    let prefix = meta(object, "generateName");
+    if !prefix.is_empty() {
+        check("generateName", prefix, name_problem(kind, prefix.trim_end_matches(['-', '.'])));
     }
     for (key, value) in entries(&metadata["labels"]) {
         check("labels", key, label_key_problem(key));
@@ -138,7 +156,7 @@ fn validate_together(object: &Value, causes: &mut Vec<Cause>) {
 
 fn validate_change(object: &Value, old: &Value, causes: &mut Vec<Cause>) {
     if is_deleting(old) {
-        let had: std::collections::HashSet<_> = finalizers(old).iter().collect();
+        let had: HashSet<_> = finalizers(old).iter().collect();
         let added: Vec<_> = finalizers(object)
             .iter()
             .filter(|name| !had.contains(name))

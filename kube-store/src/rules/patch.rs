@@ -1,6 +1,6 @@
 //! The three kinds of patch.
 
-use json_patch::PatchOperation;
+use json_patch::{AddOperation, PatchOperation};
 use serde_json::Value;
 
 use super::strategic;
@@ -18,10 +18,13 @@ pub(crate) enum Patch {
 
 impl Patch {
     pub fn json(body: Value) -> Outcome<Self> {
+        if !body.is_array() {
+            return Err(Failure::bad_request("a JSON patch must be a list of operations"));
+        }
         // serde's own message could quote a Secret's value.
         let malformed = |_| {
-            Failure::bad_request(
-                "a JSON patch must be a list of operations, each with an op and a path",
+            Failure::unprocessable(
+                "each operation of a JSON patch must have a known op and a valid path",
             )
         };
         let operations: Vec<PatchOperation> = serde_json::from_value(body).map_err(malformed)?;
@@ -37,7 +40,7 @@ impl Patch {
 
     pub fn apply(self, schema: &Schema, mut target: Value) -> Outcome<Value> {
         match self {
-            Self::Json(operations) => apply_operations(&operations, &mut target)?,
+            Self::Json(operations) => apply_operations(operations, &mut target)?,
             Self::Merge(patch @ Value::Object(_)) => json_patch::merge(&mut target, &patch),
             Self::Strategic(Value::Object(patch)) => {
                 strategic::merge(Some(schema), &mut target, patch)?
@@ -49,10 +52,11 @@ impl Patch {
 }
 
 /// One at a time, because a few copies or moves can make an object of any size or depth.
-fn apply_operations(operations: &[PatchOperation], target: &mut Value) -> Outcome<()> {
+fn apply_operations(operations: Vec<PatchOperation>, target: &mut Value) -> Outcome<()> {
     let mut carried = 0;
-    for (index, operation) in operations.iter().enumerate() {
-        let (placed, from) = match operation {
+    for (index, operation) in operations.into_iter().enumerate() {
+        let Some(operation) = as_kubernetes_reads(operation, target) else { continue };
+        let (placed, from) = match &operation {
             PatchOperation::Add(add) => (Some(&add.value), None),
             PatchOperation::Replace(replace) => (Some(&replace.value), None),
             PatchOperation::Copy(copy) => (None, target.pointer(copy.from.as_str())),
@@ -66,7 +70,7 @@ fn apply_operations(operations: &[PatchOperation], target: &mut Value) -> Outcom
             )));
         }
         check_depth(operation.path().count() + placed.or(from).map_or(0, depth))?;
-        json_patch::patch_unsafe(target, std::slice::from_ref(operation)).map_err(|error| {
+        json_patch::patch_unsafe(target, &[operation]).map_err(|error| {
             Failure::unprocessable(format!(
                 "operation {index} of the JSON patch failed at {}: {}",
                 error.path, error.kind
@@ -74,4 +78,19 @@ fn apply_operations(operations: &[PatchOperation], target: &mut Value) -> Outcom
         })?;
     }
     Ok(())
+}
+
+/// kube-apiserver takes an object's missing field for a null, which can be replaced or tested for.
+/// None for a test that passes in this way.
+fn as_kubernetes_reads(operation: PatchOperation, target: &Value) -> Option<PatchOperation> {
+    let path = operation.path();
+    let parent = path.parent().and_then(|parent| target.pointer(parent.as_str()));
+    let missing = parent.is_some_and(Value::is_object) && target.pointer(path.as_str()).is_none();
+    match operation {
+        PatchOperation::Replace(replace) if missing => {
+            Some(PatchOperation::Add(AddOperation { path: replace.path, value: replace.value }))
+        }
+        PatchOperation::Test(test) if missing && test.value.is_null() => None,
+        other => Some(other),
+    }
 }

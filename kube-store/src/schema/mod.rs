@@ -1,6 +1,7 @@
 //! Structural OpenAPI schemas: pruning, defaulting and validation.
 
 mod formats;
+mod typed;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -33,7 +34,7 @@ pub(crate) struct Schema {
     pub properties: BTreeMap<String, Schema>,
     additional_properties: Option<Additional>,
     pub items: Option<Box<Schema>>,
-    default: Value,
+    pub default: Value,
     nullable: bool,
     required: Vec<String>,
     r#enum: Vec<Value>,

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::{Place, Schema, Type, formats};
 use crate::failure::{Cause, MAX_CAUSES, shown};
-use crate::object::{entries, items};
 
 impl Schema {
     /// A value equal to `old` is not checked, so that a schema made stricter does not freeze stored objects.
@@ -56,42 +55,7 @@ impl Schema {
         self.check_alternatives(value, place, causes);
     }
 
-    /// Why Go could not read `value` into a struct of this shape. The value is not quoted: it may be a secret.
-    pub fn undecodable(&self, value: &Value, place: Place) -> Option<String> {
-        if let Some(wanted) = self.other_type_wanted(value) {
-            return Some(format!(
-                "cannot unmarshal {} into field {place} of type {wanted}",
-                type_name(value)
-            ));
-        }
-        if value.as_str().is_some_and(|text| !formats::matches(&self.format, text)) {
-            let wanted = if self.format == "byte" {
-                "illegal base64 data"
-            } else {
-                "a time that is not RFC 3339"
-            };
-            return Some(format!("{wanted} in field {place}"));
-        }
-        if self.format == "int32"
-            && value.as_i64().is_some_and(|number| i32::try_from(number).is_err())
-        {
-            return Some(format!(
-                "cannot unmarshal number {value} into field {place} of type int32"
-            ));
-        }
-        let mut list = items(value).iter().enumerate();
-        entries(value)
-            .find_map(|(name, child)| {
-                self.field(name)?.undecodable(child, Place::Field(&place, name))
-            })
-            .or_else(|| {
-                list.find_map(|(index, item)| {
-                    self.items.as_ref()?.undecodable(item, Place::Index(&place, index))
-                })
-            })
-    }
-
-    fn other_type_wanted(&self, value: &Value) -> Option<&'static str> {
+    pub(super) fn other_type_wanted(&self, value: &Value) -> Option<&'static str> {
         let (fits, name) = match self.r#type {
             _ if self.int_or_string => (value.is_i64() || value.is_string(), "integer,string"),
             Some(Type::Object) => (value.is_object(), "object"),
@@ -243,7 +207,7 @@ fn wrong_type(place: Place, wanted: &str, found: &str) -> Cause {
     Cause { reason: "FieldValueTypeInvalid", ..Cause::invalid(place, found, why) }
 }
 
-fn type_name(value: &Value) -> &'static str {
+pub(super) fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",

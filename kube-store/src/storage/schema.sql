@@ -24,13 +24,14 @@ CREATE TABLE versions (
     PRIMARY KEY (resource, namespace, name, until)
 ) STRICT, WITHOUT ROWID;
 
+-- Owner references, by `resource/namespace/name/uid` of the owner.
 CREATE TABLE dependents (
-    owner_uid TEXT NOT NULL,
+    owner TEXT NOT NULL,
     resource TEXT NOT NULL,
     namespace TEXT NOT NULL,
     name TEXT NOT NULL,
     blocking INTEGER NOT NULL,
-    PRIMARY KEY (owner_uid, resource, namespace, name)
+    PRIMARY KEY (owner, resource, namespace, name)
 ) STRICT, WITHOUT ROWID;
 
 -- Objects that the garbage collector has yet to look at, oldest first.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{CURRENT, Key, Snapshot};
 use crate::failure::Outcome;
-use crate::object::{owners, parse_stored, text, to_bytes};
+use crate::object::{parse_stored, to_bytes};
 
 /// History is kept until it passes any one of these.
 const HISTORY_SECONDS: i64 = 300;
@@ -55,14 +55,8 @@ impl<'a> Tx<'a> {
         self.view.revision + 1
     }
 
-    /// Stores `object` in place of `old`. `json` is its text, and holds the next revision.
-    pub fn put(
-        &mut self,
-        key: &Key,
-        old: Option<&Value>,
-        object: &Value,
-        json: &[u8],
-    ) -> Outcome<()> {
+    /// Makes `object` the current version. `json` is its text, and holds the next revision.
+    pub fn put(&mut self, key: &Key, object: &Value, json: &[u8]) -> Outcome<()> {
         self.append(key, object, json, false)?;
         self.execute(
             "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)",
@@ -75,7 +69,7 @@ impl<'a> Tx<'a> {
                 self.now.as_second()
             ],
         )?;
-        self.index_owners(key, old.map_or(&[], owners), owners(object))
+        Ok(())
     }
 
     /// Removes the stored object `old`; watches are shown it once more, under a new revision.
@@ -84,7 +78,6 @@ impl<'a> Tx<'a> {
         last["metadata"]["resourceVersion"] = self.next_revision().to_string().into();
         let json = to_bytes(&last)?;
         self.append(key, &last, &json, true)?;
-        self.index_owners(key, owners(old), &[])?;
         Ok(json)
     }
 
@@ -119,42 +112,24 @@ impl<'a> Tx<'a> {
         Ok(())
     }
 
-    fn index_owners(&self, key: &Key, old: &[Value], new: &[Value]) -> Outcome<()> {
-        if old == new {
-            return Ok(());
-        }
-        for owner in old {
-            self.execute(
-                "DELETE FROM dependents WHERE owner_uid = ? AND resource = ? AND namespace = ? AND name = ?",
-                params![text(&owner["uid"]), key.resource, key.namespace, key.name],
-            )?;
-        }
-        for owner in new {
-            self.execute(
-                "INSERT OR REPLACE INTO dependents VALUES (?, ?, ?, ?, ?)",
-                params![
-                    text(&owner["uid"]),
-                    key.resource,
-                    key.namespace,
-                    key.name,
-                    owner["blockOwnerDeletion"] == true
-                ],
-            )?;
-        }
-        Ok(())
+    pub fn link(&self, owner: &str, key: &Key, blocking: bool) -> Outcome<()> {
+        let sql = "INSERT OR REPLACE INTO dependents VALUES (?, ?, ?, ?, ?)";
+        self.execute(sql, params![owner, key.resource, key.namespace, key.name, blocking]).map(drop)
     }
 
-    pub fn dependents(&self, owner_uid: &str) -> Outcome<Vec<Key>> {
-        self.keys(
-            "SELECT resource, namespace, name FROM dependents WHERE owner_uid = ?",
-            [owner_uid],
-        )
+    pub fn unlink(&self, owner: &str, key: &Key) -> Outcome<()> {
+        let sql = "DELETE FROM dependents WHERE owner = ? AND resource = ? AND namespace = ? AND name = ?";
+        self.execute(sql, params![owner, key.resource, key.namespace, key.name]).map(drop)
     }
 
-    pub fn has_dependents(&self, owner_uid: &str, only_blocking: bool) -> Outcome<bool> {
+    pub fn dependents(&self, owner: &str) -> Outcome<Vec<Key>> {
+        self.keys("SELECT resource, namespace, name FROM dependents WHERE owner = ?", [owner])
+    }
+
+    pub fn has_dependents(&self, owner: &str, only_blocking: bool) -> Outcome<bool> {
         self.exists(
-            "SELECT 1 FROM dependents WHERE owner_uid = ? AND blocking >= ?",
-            params![owner_uid, only_blocking],
+            "SELECT 1 FROM dependents WHERE owner = ? AND blocking >= ?",
+            params![owner, only_blocking],
         )
     }
 

@@ -19,6 +19,8 @@ const IDLE_WAKE: Duration = Duration::from_secs(30);
 
 pub(super) type Chores = Box<dyn FnMut(&mut Tx) -> Outcome<bool> + Send>;
 
+type Queue = mpsc::Sender<Box<dyn Job>>;
+
 trait Job: Send {
     /// Fails only if the transaction cannot go on; a refusal is the job's own affair.
     fn run(&mut self, tx: &mut Tx) -> Outcome<()>;
@@ -49,7 +51,7 @@ impl<T: Send, F: FnOnce(&mut Tx) -> Outcome<T> + Send> Job for Request<T, F> {
 }
 
 pub(super) struct Writer {
-    running: Option<(mpsc::Sender<Box<dyn Job>>, JoinHandle<()>)>,
+    running: Option<(Queue, JoinHandle<()>)>,
 }
 
 impl Writer {

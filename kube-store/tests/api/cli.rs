@@ -95,7 +95,7 @@ async fn applying_a_secret_merges_its_lists() {
     assert_eq!(cli.apply(&secret(["a.test/3", "a.test/1"], "b")).await, "secret/s configured");
     let stored = cli.get("secret s").await;
     assert_eq!((&stored["data"], stored.get("stringData")), (&json!({"key": "Yg=="}), None));
-    assert_eq!(stored["metadata"]["finalizers"], json!(["a.test/other", "a.test/3", "a.test/1"]));
+    assert_eq!(stored["metadata"]["finalizers"], json!(["a.test/3", "a.test/other", "a.test/1"]));
 }
 
 #[tokio::test]

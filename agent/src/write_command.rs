@@ -47,7 +47,7 @@ pub struct Arguments {
     ca_file: Option<PathBuf>,
 
     /// How long to retry a download that makes no progress
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     patience: u64,
 }
 

@@ -32,6 +32,9 @@ mod fat;
 mod fields;
 pub mod first_boot;
 mod format;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod image;
 mod ioctl;
 mod job;
@@ -41,6 +44,8 @@ mod repack;
 mod source;
 mod sums;
 pub mod table;
+#[cfg(test)]
+mod tests;
 mod unsealed;
 pub mod wipe;
 mod write;

@@ -9,6 +9,7 @@ use crate::error::{Cause, During, Error, Result};
 use crate::image::check_complete;
 use crate::job::lock;
 use crate::pipeline::{self, Sink};
+use crate::table::TableError;
 use crate::unsealed::{blank_tables, give_up};
 use crate::{ConfirmedDisk, Image, Job, Phase, Unsealed, table, wipe};
 
@@ -48,7 +49,10 @@ impl Image {
                     .write_at(&sector, unsealed.size() - sector.len() as u64)
                     .during("write the last sector")?;
             }
-            Ok(table::fit_to_disk(&unsealed)?)
+            table::fit_to_disk(&unsealed).or_else(|error| match error {
+                TableError::Io(error) => Err(error).during("move the backup GPT"),
+                other => Err(other.into()),
+            })
         };
         match tables() {
             Ok(()) => Ok(unsealed),

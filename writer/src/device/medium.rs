@@ -56,6 +56,13 @@ impl Kernel {
     }
 }
 
+impl Drop for Kernel {
+    /// A child process that is just starting shares the descriptor, and would keep the lock past our close.
+    fn drop(&mut self) {
+        self.file.unlock().ok();
+    }
+}
+
 impl Medium for Kernel {
     fn alignment(&self) -> usize {
         self.alignment

@@ -32,8 +32,12 @@ impl Fetcher {
     /// environment, and brings its own runtime.
     pub fn standard(extra_ca: Option<&[u8]>) -> Result<Self, Error> {
         let roots = extra_ca.map_or(Ok(Vec::new()), parse_certificates)?;
-        let builder =
-            || Client::builder().user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")));
+        // A Referer would carry a URL's token to wherever it redirects.
+        let builder = || {
+            Client::builder()
+                .referer(false)
+                .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
+        };
         let client = builder()
             .tls_certs_merge(roots.clone())
             .build()

@@ -1,0 +1,12 @@
+//! The pipeline's tests. They are inside the crate so that they can put a faulty medium under a disk.
+
+mod as_root;
+mod disks;
+mod faults;
+mod formats;
+mod lab;
+mod memory;
+mod repacking;
+mod server;
+mod sources;
+mod sums;

@@ -2,7 +2,7 @@
 //!
 //! A fact that does not exist is left out. One that exists and could not be read is [`Reading::Unreadable`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use muster_assisted_api::inventory::DiskContents;
@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 
 /// Raised only when a fact changes its meaning. New facts are simply absent from old captures.
 pub const VERSION: u32 = 1;
+
+/// The UEFI variable, among [`Capture::files`].
+pub const SECURE_BOOT: &str =
+    "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
 
 /// One machine at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,7 +29,13 @@ pub struct Capture {
     pub uses: Reading<Vec<Use>>,
     /// What opening each disk showed, by its path in sysfs.
     pub media: BTreeMap<String, Reading<Medium>>,
+    /// What each disk said of its health, by its path in sysfs.
+    pub health: BTreeMap<String, Reading<HealthAnswer>>,
     pub network: Reading<Network>,
+    pub neighbors: Reading<Vec<LinkNeighbors>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bmc: Option<Reading<Bmc>>,
+    pub firmware_messages: Reading<Vec<String>>,
     /// Why whole groups of facts are missing, by group.
     pub failures: BTreeMap<String, String>,
 }
@@ -103,6 +113,7 @@ pub struct System {
     pub cpu_count: usize,
     pub cpu_brand: String,
     pub usable_memory: u64,
+    pub root_is_in_memory: bool,
 }
 
 /// A folder under `/sys/devices`.
@@ -114,7 +125,7 @@ pub struct Device {
     /// Absent until udev has dealt with the device.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub udev: Option<UdevRecord>,
-    /// Set when reading its attributes never returned.
+    /// Set when reading it, or its attributes, never returned.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hung: bool,
 }
@@ -160,6 +171,50 @@ pub struct Medium {
     pub iso_label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contents: Option<DiskContents>,
+}
+
+/// How a disk is asked about its health.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HealthProtocol {
+    Nvme,
+    Ata,
+    Scsi,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HealthAnswer {
+    pub protocol: HealthProtocol,
+    /// In hex: a log page, or for ATA the sense data. Empty when the disk does not know the command.
+    pub bytes: String,
+}
+
+/// The BMC's answers, in hex.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bmc {
+    pub device_id: String,
+    pub ipv4: Vec<String>,
+    pub ipv6: Vec<String>,
+}
+
+/// What systemd-networkd heard on one link, in its own words.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct LinkNeighbors {
+    pub interface_index: u32,
+    pub neighbors: BTreeSet<Neighbor>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Neighbor {
+    #[serde(rename = "ChassisID")]
+    pub chassis_id: String,
+    #[serde(rename = "PortID")]
+    pub port_id: String,
+    pub port_description: String,
+    pub system_name: String,
 }
 
 /// The answers to rtnetlink's dumps, without their counters and timers.

@@ -6,6 +6,8 @@
 mod capture;
 mod facts;
 mod interpret;
+#[cfg(test)]
+mod tests;
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use super::DiskDetails;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Disk {
-    /// The best name that it has: `by_id`, else `by_path`, else `path`.
+    /// The best name that it has: `by_id`, else `by_path`, else another `by-id` link, else `path`.
     pub id: String,
     /// The kernel's name, such as `sda`. It can change at every boot.
     pub name: String,

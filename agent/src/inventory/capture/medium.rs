@@ -9,7 +9,7 @@ use muster_assisted_api::inventory::{DiskContents, Signature};
 use muster_writer::contents::{self, Contents};
 use muster_writer::disk::ReadDisk;
 
-use super::device_number;
+use super::{device_number, ioctl};
 use crate::inventory::facts::{Medium, Node};
 
 /// Where ISO 9660 keeps its primary volume descriptor.
@@ -39,9 +39,9 @@ impl Target {
         // Read-ahead would multiply the scattered small reads that follow. It is only advice.
         let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random);
         let disk = Opened { file, size, sector_size: self.sector_size };
-        let iso_label = iso_label(&disk);
-        // A BMC serves its CD slowly, and an empty drive fails every read.
+        // A BMC serves its CD slowly, so only the label is read.
         if self.optical {
+            let iso_label = ioctl::has_disc(&disk.file).then(|| iso_label(&disk)).flatten();
             return Ok(Medium { iso_label, ..Medium::default() });
         }
         let mut signature = [0; 2];
@@ -50,7 +50,7 @@ impl Target {
         Ok(Medium {
             busy: self.is_busy(),
             boot_signature: signature == [0x55, 0xaa],
-            iso_label,
+            iso_label: iso_label(&disk),
             contents,
         })
     }
@@ -67,7 +67,7 @@ impl Target {
         }
     }
 
-    fn open(&self, flags: i32) -> io::Result<File> {
+    pub fn open(&self, flags: i32) -> io::Result<File> {
         // Without O_NONBLOCK, opening a CD drive pulls its tray back in.
         let file = OpenOptions::new()
             .read(true)

@@ -1,20 +1,29 @@
 //! Gathers raw facts from the running machine. Nothing here writes to a device.
 
-mod medium;
+mod bmc;
+mod health;
+mod ioctl;
+mod kernel_log;
+mod lldp;
+pub mod medium;
+mod memory;
 mod netlink;
 mod sysfs;
 mod system;
 mod uses;
 mod watchdog;
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use medium::wire_contents;
 use watchdog::{Failure, Watchdog};
 
-use super::facts::{self, Capture, Device, Reading};
+use super::facts::{self, Capture, Device, Node, Reading};
 use super::interpret;
 
 /// Long enough for a sleeping hard disk to spin up.
@@ -31,13 +40,13 @@ pub fn machine() -> Capture {
         ..Capture::default()
     };
     // Controllers come before disks, so that one seen as ready has its disks in the list.
+    add_devices(&mut capture, pci_devices());
+    add_devices(&mut capture, CONTROLLER_CLASSES.into_iter().flat_map(sysfs::list));
     add_devices(
         &mut capture,
-        CONTROLLER_CLASSES.into_iter().flat_map(sysfs::list).chain(pci_devices()),
-    );
-    add_devices(
-        &mut capture,
-        ["/sys/class/net", "/sys/bus/scsi/devices"].into_iter().flat_map(sysfs::list),
+        ["/sys/class/net", "/sys/class/scsi_device", "/sys/bus/node/devices"]
+            .into_iter()
+            .flat_map(sysfs::list),
     );
     let disks = gather(&mut capture, "the list of disks", block_utils::get_block_devices);
     let in_sysfs = |node: &PathBuf| {
@@ -57,8 +66,16 @@ pub fn machine() -> Capture {
     capture.files = gather(&mut capture, "firmware tables", || Ok::<_, Failure>(system::files()))
         .unwrap_or_default();
     capture.network = network();
+    capture.neighbors = neighbors();
+    capture.firmware_messages = kernel_log::firmware_messages().into();
+    capture.bmc = WATCHDOG
+        .ask("the BMC", bmc::read)
+        .unwrap_or_else(|failure| Err(io::Error::other(failure)))
+        .transpose()
+        .map(Reading::from);
     capture.uses = uses::read().into();
-    read_media(&mut capture);
+    memory::frugally(|| read_media(&mut capture));
+    read_health(&mut capture);
     capture
 }
 
@@ -71,14 +88,15 @@ pub fn unopened_disks() -> Capture {
 }
 
 /// Differs when a device came or went, a controller or a hung device answered, a disk was mounted or released, or a
-/// link, address or route changed. Take it before the survey that it stands for.
+/// link, address, route or neighbour changed. Take it before the survey that it stands for.
 pub fn change_token() -> u64 {
     let mut hasher = DefaultHasher::new();
     sysfs::text("/sys/kernel/uevent_seqnum").hash(&mut hasher);
     for controller in CONTROLLER_CLASSES.into_iter().flat_map(sysfs::list) {
         sysfs::text(controller.join("state")).hash(&mut hasher);
     }
-    (sysfs::udev_state(), WATCHDOG.late_returns(), uses::read().ok(), network()).hash(&mut hasher);
+    (sysfs::udev_state(), WATCHDOG.late_returns(), uses::read().ok(), network(), neighbors())
+        .hash(&mut hasher);
     hasher.finish()
 }
 
@@ -110,6 +128,10 @@ fn network() -> Reading<facts::Network> {
     reading(WATCHDOG.ask("the network", netlink::read))
 }
 
+fn neighbors() -> Reading<Vec<facts::LinkNeighbors>> {
+    reading(WATCHDOG.ask("systemd-networkd", lldp::read))
+}
+
 /// A server has hundreds of PCI functions, and few are of interest.
 fn pci_devices() -> impl Iterator<Item = PathBuf> {
     let all = sysfs::list("/sys/bus/pci/devices").into_iter();
@@ -118,10 +140,11 @@ fn pci_devices() -> impl Iterator<Item = PathBuf> {
 
 fn add_devices(capture: &mut Capture, links: impl IntoIterator<Item = PathBuf>) {
     let paths: Vec<_> = links.into_iter().filter_map(|link| sysfs::resolve(&link)).collect();
-    let calls = paths
-        .iter()
-        .cloned()
-        .map(|path| (path.to_string_lossy().into_owned(), move || sysfs::family(&path)));
+    let known: Arc<BTreeSet<_>> = Arc::new(capture.devices.keys().map(PathBuf::from).collect());
+    let calls = paths.iter().cloned().map(|path| {
+        let known = known.clone();
+        (path.to_string_lossy().into_owned(), move || sysfs::family(&path, &known))
+    });
     for (path, answer) in paths.iter().zip(WATCHDOG.ask_each(calls)) {
         let hung = || Device { subsystem: sysfs::subsystem(path), hung: true, ..Device::default() };
         for (path, device) in
@@ -133,14 +156,39 @@ fn add_devices(capture: &mut Capture, links: impl IntoIterator<Item = PathBuf>) 
 }
 
 fn read_media(capture: &mut Capture) {
-    let disks: Vec<_> = interpret::worth_opening(capture).collect();
-    let answers = WATCHDOG.ask_each(disks.iter().map(|disk| {
-        let target = medium::Target::new(*disk);
-        (format!("the medium in {}", disk.path), move || target.read())
-    }));
-    capture.media = disks
-        .iter()
-        .zip(answers)
-        .map(|(disk, answer)| (disk.path.to_owned(), reading(answer)))
+    let reads = interpret::worth_opening(capture).map(|disk| (disk, medium::Target::read));
+    for (path, answer) in ask_disks("the contents", reads) {
+        if matches!(answer, Err(Failure::NoAnswer)) {
+            capture.devices.entry(path.clone()).and_modify(|disk| disk.hung = true);
+        }
+        capture.media.insert(path, reading(answer));
+    }
+}
+
+fn read_health(capture: &mut Capture) {
+    let questions = interpret::worth_opening(capture).filter_map(|disk| {
+        let protocol = interpret::health_protocol(disk)?;
+        Some((disk, move |target: &medium::Target| health::read(&target.open(0)?, protocol)))
+    });
+    capture.health = ask_disks("the health", questions)
+        .into_iter()
+        .map(|(path, answer)| (path, reading(answer)))
         .collect();
+}
+
+/// Gives each answer with the disk's path in sysfs. A disk that has hung is not troubled further.
+fn ask_disks<'a, T, F>(
+    topic: &str,
+    questions: impl Iterator<Item = (Node<'a>, F)>,
+) -> Vec<(String, Result<T, Failure>)>
+where
+    T: Send + 'static,
+    F: FnOnce(&medium::Target) -> T + Send + 'static,
+{
+    let calls = questions.filter(|(disk, _)| !disk.device.hung).map(|(disk, question)| {
+        let target = medium::Target::new(disk);
+        (disk.path.to_owned(), (format!("{topic} of {}", disk.path), move || question(&target)))
+    });
+    let (paths, calls): (Vec<_>, Vec<_>) = calls.unzip();
+    paths.into_iter().zip(WATCHDOG.ask_each(calls)).collect()
 }

@@ -1,6 +1,6 @@
 //! Reads devices out of sysfs and udev's database.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -61,14 +61,15 @@ fn wanted(subsystem: &str) -> Wanted {
         "nvme" | "nvme-subsystem" => {
             &[(Text, &["model", "serial", "firmware_rev", "state", "transport"])]
         }
-        "mmc" => &[(Text, &["type", "name", "serial"])],
+        "node" => &[(Text, &["cpulist", "meminfo"])],
+        "mmc" => &[(Text, &["type", "name", "serial", "fwrev"])],
         "pci" => &[
             (Text, &["class", "vendor", "device", "numa_node", "remapped_nvme"]),
             (Link, &["driver", "physfn"]),
         ],
         "usb" => &[(Text, &["idVendor", "idProduct", "manufacturer", "product", "serial"])],
         "net" => &[
-            (Text, &["ifindex", "speed", "addr_assign_type", "bonding_slave/perm_hwaddr"]),
+            (Text, &["ifindex", "speed", "addr_assign_type"]),
             (Link, &["device", "device/driver"]),
         ],
         _ => &[],
@@ -93,6 +94,10 @@ pub fn read(path: &Path, form: Form) -> Option<io::Result<String>> {
         Form::Folder => entries(path)
             .map(|paths| paths.iter().map(|path| file_name(path)).collect::<Vec<_>>().join("\n")),
     };
+    unless_absent(result)
+}
+
+fn unless_absent(result: io::Result<String>) -> Option<io::Result<String>> {
     // Drivers give the last three for an attribute that does not apply, such as the speed of a link that is down.
     let absent = [Errno::NOENT, Errno::NOTDIR, Errno::INVAL, Errno::NXIO, Errno::OPNOTSUPP];
     match &result {
@@ -148,10 +153,13 @@ pub fn subsystem(path: &Path) -> String {
     read(&path.join("subsystem"), Form::Link).and_then(Result::ok).unwrap_or_default()
 }
 
-/// A device with its partitions and the devices that it hangs from.
-pub fn family(path: &Path) -> BTreeMap<String, Device> {
+/// A device with its partitions and the devices that it hangs from, up to the first that is known.
+pub fn family(path: &Path, known: &BTreeSet<PathBuf>) -> BTreeMap<String, Device> {
     let mut devices = BTreeMap::new();
-    for folder in path.ancestors().take_while(|folder| *folder != Path::new("/sys/devices")) {
+    for folder in path
+        .ancestors()
+        .take_while(|folder| *folder != Path::new("/sys/devices") && !known.contains(*folder))
+    {
         let subsystem = subsystem(folder);
         if subsystem == "block" {
             let prefix = file_name(folder);
@@ -171,9 +179,13 @@ pub fn family(path: &Path) -> BTreeMap<String, Device> {
 }
 
 fn device(path: &Path, subsystem: String) -> Option<(String, Device)> {
-    let attributes = attributes(path, wanted(&subsystem));
+    let mut attributes = attributes(path, wanted(&subsystem));
     if attributes.0.is_empty() {
         return None;
+    }
+    if subsystem == "net" && attributes.has("device") {
+        let version = unless_absent(super::ioctl::nic_firmware(&file_name(path)));
+        attributes.0.extend(version.map(|version| ("ethtool/fw_version".into(), version.into())));
     }
     let udev = match subsystem.as_str() {
         "block" | "partition" => udev_record(&format!("b{}", attributes.text("dev"))),

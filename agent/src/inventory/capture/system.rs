@@ -6,13 +6,19 @@ use std::path::Path;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind};
 
 use super::sysfs::{self, Form, Wanted};
-use crate::inventory::facts::{Attributes, Reading, System};
+use crate::inventory::facts::{Attributes, Reading, SECURE_BOOT, System};
+
+/// The magic numbers of tmpfs and ramfs.
+const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 
 const FILES: Wanted = &[
     (
         Form::Text,
         &[
             "/proc/cmdline",
+            "/sys/class/dmi/id/bios_date",
+            "/sys/class/dmi/id/bios_vendor",
+            "/sys/class/dmi/id/bios_version",
             "/sys/class/dmi/id/board_name",
             "/sys/class/dmi/id/board_serial",
             "/sys/class/dmi/id/board_vendor",
@@ -20,11 +26,12 @@ const FILES: Wanted = &[
             "/sys/class/dmi/id/product_serial",
             "/sys/class/dmi/id/product_uuid",
             "/sys/class/dmi/id/sys_vendor",
+            "/sys/class/tpm/tpm0/tpm_version_major",
             "/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq",
         ],
     ),
-    (Form::Bytes, &["/sys/firmware/dmi/tables/DMI"]),
-    (Form::Folder, &["/sys/firmware"]),
+    (Form::Bytes, &["/sys/firmware/dmi/tables/DMI", SECURE_BOOT]),
+    (Form::Folder, &["/sys/firmware", "/sys/class/tpm"]),
 ];
 
 pub fn summary() -> Result<System, sysinfo::Error> {
@@ -38,6 +45,8 @@ pub fn summary() -> Result<System, sysinfo::Error> {
         cpu_count: system.cpus().len(),
         cpu_brand: system.cpus().first().map(|cpu| cpu.brand().to_owned()).unwrap_or_default(),
         usable_memory: system.total_memory(),
+        root_is_in_memory: rustix::fs::statfs("/")
+            .is_ok_and(|root| IN_MEMORY.contains(&(root.f_type as u32))),
     })
 }
 
@@ -45,6 +54,14 @@ pub fn files() -> Attributes {
     let mut files = sysfs::attributes(Path::new("/"), FILES);
     if let Some(Reading::Value(command_line)) = files.0.get_mut("/proc/cmdline") {
         *command_line = without_secrets(command_line);
+    }
+    // Every UEFI has variables. Without efivarfs mounted, this one would seem not to exist.
+    let variables = Path::new("/sys/firmware/efi/efivars");
+    if !files.has(SECURE_BOOT) && variables.exists() && sysfs::list(variables).is_empty() {
+        files.0.insert(
+            SECURE_BOOT.into(),
+            Reading::Unreadable { unreadable: "efivarfs is not mounted".into() },
+        );
     }
     files.0.insert("/proc/cpuinfo".into(), first_processor().into());
     files

@@ -1,6 +1,6 @@
 //! Tells what kind of thing a block device is, and how it is attached.
 
-use crate::inventory::facts::{Capture, Node, UdevState};
+use crate::inventory::facts::{Capture, HealthProtocol, Node, UdevState};
 
 /// What a block device is.
 #[derive(Clone, Copy, PartialEq)]
@@ -102,4 +102,17 @@ pub fn worth_opening(capture: &Capture) -> impl Iterator<Item = Node<'_>> {
             && size_bytes(*block) > 0
             && outage(*block).is_none()
     })
+}
+
+/// How to ask a disk about its health, if it is safe to.
+pub fn health_protocol(block: Node) -> Option<HealthProtocol> {
+    match (kind(block), transport(block)) {
+        (Kind::Drive, "nvme") => Some(HealthProtocol::Nvme),
+        // Some USB bridges lock up on a command that they do not know.
+        (Kind::Drive, transport) if transport != "usb" => {
+            let is_ata = block.ancestor("scsi")?.text("vendor") == "ATA";
+            Some(if is_ata { HealthProtocol::Ata } else { HealthProtocol::Scsi })
+        }
+        _ => None,
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_assisted_api::inventory::Disk;
+use muster_assisted_api::inventory::{Disk, DiskDetails};
 
 use super::block::{self, Kind};
 use super::nameplate::Nameplate;
-use super::{eligibility, first_of};
+use super::{eligibility, first_of, health};
 use crate::inventory::facts::{Capture, Medium, Node};
 
 const ISO_LABEL_PREFIX: &str = "MUSTER";
@@ -86,8 +86,7 @@ impl<'a> Unit<'a> {
                 && maps.into_iter().any(|map| holds(block, map) && holds(*member, map))
         };
         self.members.iter().any(shares_map)
-            || !nameplate.wwn.is_empty()
-                && *nameplate == self.nameplate
+            || nameplate.names_same_disk(&self.nameplate)
                 && has_fabric(block)
                 && has_fabric(self.primary)
                 && block::size_bytes(block) == block::size_bytes(self.primary)
@@ -134,13 +133,13 @@ impl<'a> Unit<'a> {
             .any(|label| label.starts_with(ISO_LABEL_PREFIX))
     }
 
-    fn drive_type(&self, path_count: usize) -> &'static str {
+    fn drive_type(&self) -> &'static str {
         match (block::kind(self.primary), block::transport(self.primary)) {
             (Kind::Optical, _) => "ODD",
             (Kind::Floppy, _) => "FDD",
             (Kind::SoftwareRaid, _) => "RAID",
             (Kind::Virtual | Kind::Hidden, _) => "virtual",
-            (kind, _) if kind == Kind::MultipathMap || path_count > 1 => "Multipath",
+            (Kind::MultipathMap, _) => "Multipath",
             (_, "fc") => "FC",
             (_, "iscsi") => "iSCSI",
             _ => match self.primary.text("queue/rotational") {
@@ -151,9 +150,31 @@ impl<'a> Unit<'a> {
         }
     }
 
+    fn details(&self) -> DiskDetails {
+        let is_mapped = block::kind(self.primary) == Kind::MultipathMap;
+        let direct = self
+            .paths()
+            .find(|path| is_mapped && block::outage(*path).is_none())
+            .unwrap_or(self.primary);
+        let names = |paths: &mut dyn Iterator<Item = Node>| {
+            paths.map(|path| path.name().to_owned()).collect::<BTreeSet<_>>()
+        };
+        let paths =
+            [names(&mut self.paths()), names(&mut block::nvme_paths(self.capture, self.primary))];
+        let (health, health_notes) = health::verdict(self.capture.health.get(direct.path));
+        DiskDetails {
+            transport: block::transport(direct).into(),
+            firmware_version: self.nameplate.firmware.clone(),
+            paths: paths.into_iter().filter(|paths| paths.len() > 1).flatten().collect(),
+            health,
+            health_notes,
+        }
+    }
+
     fn describe(&self, shared_links: &BTreeSet<String>) -> Disk {
         let primary = self.primary;
         let nvme_paths = block::nvme_paths(self.capture, primary).count();
+        let details = self.details();
         let mut names = &self.links() - shared_links;
         let is_wwn = |link: &&String| {
             ["/dev/disk/by-id/wwn-", "/dev/disk/by-id/nvme-eui"]
@@ -177,11 +198,16 @@ impl<'a> Unit<'a> {
         names.extend(self.members.iter().map(|member| member.dev_path()));
         names.retain(|name| ![&by_id, &by_path, &path].contains(&name));
 
-        let Nameplate { wwn, serial, vendor, model } = self.nameplate.clone();
+        let other_id = names
+            .iter()
+            .find(|name| name.starts_with("/dev/disk/by-id/"))
+            .map_or("", String::as_str);
+
+        let Nameplate { wwn, serial, vendor, model, .. } = self.nameplate.clone();
         let medium = self.medium(primary);
         let is_card = primary.ancestor("mmc").is_some_and(|card| card.text("type") == "SD");
         let mut disk = Disk {
-            id: first_of([by_id.as_str(), &by_path, &path]).into(),
+            id: first_of([by_id.as_str(), &by_path, other_id, &path]).into(),
             name: primary.name().into(),
             path,
             by_id,
@@ -202,12 +228,14 @@ impl<'a> Unit<'a> {
                 .attributes()
                 .number("queue/physical_block_size")
                 .unwrap_or_default(),
-            drive_type: self.drive_type(nvme_paths.max(self.paths().count())).into(),
+            drive_type: if details.paths.is_empty() { self.drive_type() } else { "Multipath" }
+                .into(),
             bootable: medium.is_some_and(|medium| medium.boot_signature),
             removable: primary.text("removable") == "1" || is_card,
             holders: self.holders(),
             is_installation_media: self.holds_the_iso(),
             contents: medium.and_then(|medium| medium.contents.clone()),
+            details,
             ..Disk::default()
         };
         disk.installation_eligibility = eligibility::judge(self, &disk);

@@ -1,10 +1,13 @@
 //! Turns a capture into an inventory. Nothing here does I/O.
 
 mod block;
+mod bmc;
 mod bmc_usb;
 mod controllers;
+mod details;
 mod disks;
 mod eligibility;
+mod health;
 mod nameplate;
 mod network;
 mod pci;
@@ -15,7 +18,7 @@ mod system;
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::inventory::Inventory;
 
-pub use block::{is_memory_or_file, worth_opening};
+pub use block::{health_protocol, is_memory_or_file, worth_opening};
 pub use disks::disk_numbered;
 pub use pci::PciRole;
 
@@ -45,7 +48,11 @@ pub fn machine(capture: &Capture) -> Machine {
         routes: network::routes(capture),
         disks: disks::all(capture),
         silent_storage_controllers: controllers::silent(capture),
-        ..Inventory::default()
+        gpus: pci::gpus(capture),
+        tpm_version: system::tpm_version(capture).into(),
+        bmc_address: bmc::ipv4(capture).map(|address| address.to_string()).unwrap_or_default(),
+        bmc_v6address: bmc::ipv6(capture).map(|address| address.to_string()).unwrap_or_default(),
+        details: details::machine(capture, &smbios),
     };
     Machine { inventory, identity }
 }

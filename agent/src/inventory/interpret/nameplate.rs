@@ -9,15 +9,22 @@ use crate::inventory::facts::Node;
 /// Where the VPD page 0x89 holds the answer to ATA's IDENTIFY DEVICE.
 const IDENTIFY: usize = 60;
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone)]
 pub struct Nameplate {
     pub wwn: String,
     pub serial: String,
     pub vendor: String,
     pub model: String,
+    pub firmware: String,
 }
 
 impl Nameplate {
+    /// The two heads of an array may run different firmware for a while.
+    pub fn names_same_disk(&self, other: &Self) -> bool {
+        !self.wwn.is_empty()
+            && (&self.wwn, &self.serial, &self.model) == (&other.wwn, &other.serial, &other.model)
+    }
+
     pub fn of(block: Node) -> Self {
         let above = |subsystem, attribute| {
             block.ancestor(subsystem).map_or("", |node| node.text(attribute))
@@ -45,11 +52,19 @@ impl Nameplate {
             nvme("model"),
             above("mmc", "name"),
         ]);
+        let ata_firmware = ata_text(&page("vpd_pg89"), 23..27);
+        let firmware = first_of([
+            ata_firmware.as_str(),
+            above("scsi", "rev"),
+            nvme("firmware_rev"),
+            above("mmc", "fwrev"),
+        ]);
         Self {
             wwn: wwn(block),
             serial: serial.into(),
             vendor: above("scsi", "vendor").into(),
             model: model.into(),
+            firmware: firmware.into(),
         }
     }
 }

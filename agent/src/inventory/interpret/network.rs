@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use muster_assisted_api::inventory::{Interface, InterfaceDetails, Route};
+use muster_assisted_api::inventory::{Interface, InterfaceDetails, Neighbor, Route};
 
 use super::{bmc_usb, first_of, placeholder};
 use crate::inventory::facts::{Address, Capture, Link, Node};
@@ -18,6 +18,9 @@ const FLAG_NAMES: [(i32, &str); 6] = [
 ];
 /// BMCs use the generic USB networking classes, where real adapters have drivers of their own.
 const GADGET_DRIVERS: &[&str] = &["cdc_eem", "cdc_ether", "cdc_ncm", "cdc_subset", "rndis_host"];
+
+/// A switch port is one. Behind an unmanaged switch, every host on it is heard.
+const MOST_NEIGHBORS: usize = 16;
 
 /// A link, with its folder in sysfs.
 #[derive(Clone, Copy)]
@@ -139,9 +142,27 @@ fn interface(capture: &Capture, nic: Nic) -> Option<Interface> {
             member_of: link.master.map(|master| link_name(capture, master)).unwrap_or_default(),
             bmc_link: nic.leads_to_bmc(),
             virtual_function: nic.is_virtual_function(),
-            ..InterfaceDetails::default()
+            firmware_version: placeholder::real(nic.text("ethtool/fw_version")).into(),
+            neighbors: neighbors(capture, link),
         },
     })
+}
+
+fn neighbors(capture: &Capture, link: &Link) -> Vec<Neighbor> {
+    let heard = capture
+        .neighbors
+        .value()
+        .into_iter()
+        .flatten()
+        .filter(|heard| heard.interface_index == link.index);
+    let neighbors =
+        heard.flat_map(|heard| &heard.neighbors).take(MOST_NEIGHBORS).map(|neighbor| Neighbor {
+            chassis_id: neighbor.chassis_id.clone(),
+            system_name: neighbor.system_name.clone(),
+            port_id: neighbor.port_id.clone(),
+            port_description: neighbor.port_description.clone(),
+        });
+    neighbors.collect()
 }
 
 fn is_lasting(address: &Address) -> bool {

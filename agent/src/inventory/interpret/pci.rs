@@ -1,6 +1,18 @@
 //! PCI functions.
 
+use muster_assisted_api::inventory::Gpu;
+
 use crate::inventory::facts::{Capture, Node};
+
+/// The live image has no room for the PCI id database.
+const GPU_VENDORS: [(&str, &str); 6] = [
+    ("1002", "Advanced Micro Devices, Inc. [AMD/ATI]"),
+    ("102b", "Matrox Electronics Systems Ltd."),
+    ("10de", "NVIDIA Corporation"),
+    ("1a03", "ASPEED Technology, Inc."),
+    ("1da3", "Habana Labs Ltd."),
+    ("8086", "Intel Corporation"),
+];
 
 /// What a PCI function is for, among those that the inventory tells of.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,4 +48,26 @@ pub fn id<'a>(function: Node<'a>, which: &str) -> &'a str {
 /// Such as `0000:3b:00.0 [1000:0097]`.
 pub fn label(function: Node) -> String {
     format!("{} [{}:{}]", function.name(), id(function, "vendor"), id(function, "device"))
+}
+
+pub fn gpus(capture: &Capture) -> Vec<Gpu> {
+    let gpus = PciRole::Gpu
+        .functions(capture)
+        .filter(|function| !function.attributes().has("physfn"))
+        .map(|function| {
+            let vendor_id = id(function, "vendor");
+            let known = GPU_VENDORS
+                .iter()
+                .find(|(known, _)| *known == vendor_id)
+                .map_or("", |(_, name)| name);
+            Gpu {
+                name: function.property("ID_MODEL_FROM_DATABASE").into(),
+                vendor: super::first_of([known, function.property("ID_VENDOR_FROM_DATABASE")])
+                    .into(),
+                vendor_id: vendor_id.into(),
+                device_id: id(function, "device").into(),
+                address: function.name().into(),
+            }
+        });
+    gpus.collect()
 }

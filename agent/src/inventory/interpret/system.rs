@@ -3,7 +3,7 @@
 use muster_assisted_api::inventory::{Boot, Cpu, Memory, SystemVendor};
 
 use super::{first_of, placeholder, smbios};
-use crate::inventory::facts::Capture;
+use crate::inventory::facts::{Capture, SECURE_BOOT};
 
 /// For processors that have no flag to say so.
 const VIRTUAL_PRODUCTS: &[&str] =
@@ -99,6 +99,28 @@ pub fn boot(capture: &Capture) -> Boot {
         current_boot_mode: if is_uefi { "uefi" } else { "bios" }.into(),
         pxe_interface: mac.replace('-', ":").to_lowercase(),
         command_line: command_line.into(),
-        ..Boot::default()
+        secure_boot_state: secure_boot(capture).into(),
+        device_type: if capture.system.root_is_in_memory { "ephemeral" } else { "persistent" }
+            .into(),
+    }
+}
+
+fn secure_boot(capture: &Capture) -> &'static str {
+    // efivarfs puts four bytes of attributes before the value.
+    match capture.files.bytes(SECURE_BOOT).get(4) {
+        Some(0) => "Disabled",
+        Some(1) => "Enabled",
+        _ if capture.files.has(SECURE_BOOT) => "Unknown",
+        _ => "NotSupported",
+    }
+}
+
+/// Empty for a TPM that does not tell its version.
+pub fn tpm_version(capture: &Capture) -> &'static str {
+    match capture.files.text("/sys/class/tpm/tpm0/tpm_version_major") {
+        "1" => "1.2",
+        "2" => "2.0",
+        _ if capture.files.text("/sys/class/tpm").is_empty() => "none",
+        _ => "",
     }
 }

@@ -95,6 +95,10 @@ pub enum Cause {
         "{0}, so it cannot be read in place; give a scratch folder with room for it (--scratch DIR)"
     )]
     NeedsScratch(&'static str),
+    #[error(
+        "storing the image takes more than the {0} bytes allowed; raise that limit or use a smaller image"
+    )]
+    SpaceLimit(u64),
     #[error("{0}")]
     Table(TableError),
     #[error("the image needs at least {image} bytes and the disk has {disk}; choose a larger disk")]

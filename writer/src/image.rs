@@ -21,12 +21,14 @@ pub struct ImageRequest {
     pub checksum: Checksum,
     /// A folder for a qcow2 that cannot be read in place. Without one, such an image is refused.
     pub scratch: Option<PathBuf>,
+    /// The most bytes that a spooled qcow2, and the chunks of a repacked file, may each take.
+    pub space_limit: u64,
 }
 
 impl ImageRequest {
-    /// A request with no scratch folder.
+    /// A request with no scratch folder and no limit on space.
     pub fn new(location: Location, checksum: Checksum) -> Self {
-        Self { location, checksum, scratch: None }
+        Self { location, checksum, scratch: None, space_limit: u64::MAX }
     }
 }
 
@@ -195,7 +197,12 @@ impl Opener<'_> {
         let action = format!("keep the image in {}", folder.display());
         let mut file = tempfile::tempfile_in(folder).during(&action)?;
         self.job.begin(Phase::Spooling, length);
-        self.for_each_block(&mut input, |block| file.write_all(block).during(&action))?;
+        let limit = self.request.space_limit;
+        let mut room = limit;
+        self.for_each_block(&mut input, |block| {
+            room = room.checked_sub(block.len() as u64).ok_or(Cause::SpaceLimit(limit))?;
+            file.write_all(block).during(&action)
+        })?;
         qcow2::open(Box::new(LocalFile::new(file)?), None)
     }
 

@@ -61,7 +61,7 @@ pub fn repack(
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."));
     let action = format!("make a file in {}", folder.display());
-    let packer = Packer::new(tempfile::tempfile_in(folder).during(&action)?);
+    let packer = Packer::new(tempfile::tempfile_in(folder).during(&action)?, request.space_limit);
 
     let image = Image::open(request, fetcher, job)?;
     job.begin(Phase::Writing, Some(image.expected_size()));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 
-use crate::buffer::{ALIGNMENT, PIECE, is_zero};
+use crate::buffer::{PIECE, is_zero};
 use crate::disk::{Disk, MIB, ReadDisk};
 use crate::error::{Cause, DiskState, During, Error, Result};
 use crate::job::lock;
@@ -55,10 +55,10 @@ impl Unsealed {
         let (head, backup_header) = (lock(&self.head), lock(&self.backup_header));
         let (first, rest) = head.split_at(self.sector_size() as usize);
         let backup = backup_header.as_deref().map(|header| (header, self.last_sector().start));
-        let (rest_of_block, rest) = rest.split_at(ALIGNMENT.saturating_sub(first.len()));
+        let (primary_header, rest) = rest.split_at(first.len());
         let steps = [
             vec![(rest, MIB - rest.len() as u64)],
-            [(rest_of_block, first.len() as u64)].into_iter().chain(backup).collect(),
+            [(primary_header, first.len() as u64)].into_iter().chain(backup).collect(),
             vec![(first, 0)],
         ];
         for step in steps {
@@ -87,8 +87,8 @@ impl Unsealed {
 
     fn write_through(&self, data: &[u8], offset: u64) -> io::Result<()> {
         self.disk.write_at(data, offset)?;
-        if self.read_back == ReadBack::Everything || offset + data.len() as u64 + MIB > self.size()
-        {
+        let near_backup_gpt = offset + data.len() as u64 + MIB > self.size();
+        if self.read_back == ReadBack::Everything || near_backup_gpt {
             self.compare(data, offset)?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::lab::{IMAGE, IMAGE_SIZE, Lab, MIB, OLD};
 use super::server::{Reply, Server};
-use crate::{ImageRequest, Repacked};
+use crate::{Cause, ImageRequest, Repacked};
 
 fn request(server: &Server, facts: &Repacked) -> ImageRequest {
     ImageRequest::new(server.request(&[]).location, facts.checksum.clone())
@@ -55,6 +55,18 @@ fn a_failed_repack_leaves_no_file() {
     let error = lab.repack(&server.request(b"another file")).unwrap_err();
     assert!(error.to_string().contains("checksum"), "{error}");
     assert_eq!(lab.shell("ls -A"), "");
+}
+
+#[test]
+fn the_space_limit_bounds_both_spooling_and_repacking() {
+    let lab = Lab::new();
+    lab.shell("qemu-img convert -O qcow2 raw qcow2; zstd -q qcow2");
+    let repack = |name, space_limit| lab.repack(&ImageRequest { space_limit, ..lab.request(name) });
+    let size = repack("qcow2", u64::MAX).unwrap().file_size;
+    assert!(repack("qcow2", size).is_ok());
+    for (name, limit) in [("qcow2", size / 2), ("qcow2.zst", size)] {
+        assert!(matches!(repack(name, limit).unwrap_err().cause(), Cause::SpaceLimit(_)));
+    }
 }
 
 #[test]

@@ -20,6 +20,7 @@ const LEVEL: i32 = 3;
 pub(crate) struct Packer {
     heap: File,
     heap_size: AtomicU64,
+    space_limit: u64,
     /// Each with its offset in `heap`.
     entries: Mutex<Vec<(Entry, u64)>>,
     compressors: Mutex<Vec<zstd::bulk::Compressor<'static>>>,
@@ -27,10 +28,11 @@ pub(crate) struct Packer {
 
 impl Packer {
     /// `heap` is an empty temporary file.
-    pub(crate) fn new(heap: File) -> Self {
+    pub(crate) fn new(heap: File, space_limit: u64) -> Self {
         Self {
             heap,
             heap_size: AtomicU64::new(0),
+            space_limit,
             entries: Mutex::default(),
             compressors: Mutex::default(),
         }
@@ -73,6 +75,9 @@ impl Sink for Packer {
         lock(&self.compressors).push(compressor);
 
         let in_heap = self.heap_size.fetch_add(stored.len() as u64, Ordering::Relaxed);
+        if in_heap + stored.len() as u64 > self.space_limit {
+            return Err(Cause::SpaceLimit(self.space_limit));
+        }
         self.heap.write_all_at(&stored, in_heap).during("write the repacked image")?;
         let entry = Entry {
             offset,

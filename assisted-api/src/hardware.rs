@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::inventory::{self, DiskContents, Inventory};
+use crate::inventory::{
+    self, DiskContents, DiskDetails, InterfaceDetails, Inventory, MachineDetails,
+};
 use crate::quantity;
 
 /// What the agent last reported.
@@ -39,6 +41,8 @@ pub struct Hardware {
     /// Storage controllers that have no driver or have not answered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub silent_storage_controllers: Vec<String>,
+    /// What Muster reports beyond upstream.
+    pub details: MachineDetails,
 }
 
 /// The processors, taken together.
@@ -131,6 +135,8 @@ pub struct Interface {
     /// The firmware's name for it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub bios_dev_name: String,
+    /// What Muster reports beyond upstream.
+    pub details: InterfaceDetails,
 }
 
 /// A graphics or compute card.
@@ -196,6 +202,8 @@ pub struct Disk {
     /// What it holds; absent when it could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contents: Option<DiskContents>,
+    /// What Muster reports beyond upstream.
+    pub details: DiskDetails,
 }
 
 /// Whether a disk may be installed to.
@@ -253,6 +261,7 @@ impl From<inventory::Disk> for Disk {
             bootable: disk.bootable,
             installation_eligibility: Eligibility { eligible, not_eligible_reasons },
             contents: disk.contents,
+            details: disk.details,
         }
     }
 }
@@ -271,6 +280,7 @@ impl From<inventory::Interface> for Interface {
             vendor: interface.vendor,
             product: interface.product,
             bios_dev_name: interface.biosdevname,
+            details: interface.details,
         }
     }
 }
@@ -317,6 +327,7 @@ impl From<Inventory> for Hardware {
             gpus: inventory.gpus.into_iter().map(gpu).collect(),
             disks: inventory.disks.into_iter().map(Disk::from).collect(),
             silent_storage_controllers: inventory.silent_storage_controllers,
+            details: inventory.details,
         }
     }
 }

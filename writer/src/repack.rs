@@ -44,6 +44,16 @@ impl Repacked {
             layout,
         })
     }
+
+    /// What a disk would hold once the file at `path`, which these facts describe, is written to it.
+    pub fn contents(&self, path: &Path) -> Result<crate::contents::Contents, Error> {
+        let action = format!("read {}", path.display());
+        let mut file = std::fs::File::open(path).during(&action)?;
+        let (index, _) = Index::read(&mut file, Some(&self.checksum))?;
+        let sector_size = self.layout.sector_size;
+        let view = repacked::View { file: file.into(), index, sector_size };
+        Ok(crate::contents::probe(&view).during(&action)?)
+    }
 }
 
 /// Fetches and verifies an image, and leaves it repacked at `destination`. Blocks, so call it from a plain thread.

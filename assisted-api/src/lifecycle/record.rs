@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::EraseRequest;
+use super::{EraseRequest, Request};
 use crate::enrolment::Enrolment;
 use crate::orders::{FirstBootKind, Receipt};
 use crate::pin::PinnedDisk;
@@ -54,6 +54,13 @@ impl Record {
     /// The disk that the approval covers.
     pub fn approved_disk(&self) -> Option<&PinnedDisk> {
         Some(&self.approval.as_ref()?.choice.as_ref()?.disk)
+    }
+
+    /// Whether the host is installed, and `request` asks nothing more of it.
+    pub fn belongs_on_disk(&self, request: &Request) -> bool {
+        self.install.as_ref().is_some_and(Install::is_written)
+            && !self.can_spend(request.generation)
+            && request.erase.is_none()
     }
 
     /// Whether a disk is still to be erased.

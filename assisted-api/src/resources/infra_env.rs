@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, LocalReference, Reference};
+use super::{Condition, LocalReference, Reference, labels};
 
 /// What goes into the ISO, and what its hosts start with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -59,7 +59,7 @@ pub struct InfraEnvSpec {
     /// Selects the NMStateConfigs that go into the ISO.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nm_state_config_label_selector: Option<LabelSelector>,
-    /// `BootOrderControl` sends an installed host on to its disk when it boots by iPXE.
+    /// An installed host that boots by iPXE is sent on to its disk, unless this is `DiscoveryImageAlways`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["", "DiscoveryImageAlways", "BootOrderControl"]))]
     pub ipxe_script_type: Option<String>,
@@ -109,8 +109,17 @@ impl InfraEnvSpec {
             ("additionalNTPSources", self.additional_ntp_sources.is_some()),
             ("ntpSources", self.ntp_sources.is_some()),
             ("nmStateConfigLabelSelector", self.nm_state_config_label_selector.is_some()),
-            ("ipxeScriptType", self.ipxe_script_type.is_some()),
         ]
+    }
+}
+
+impl InfraEnv {
+    /// The labels that its Agents get. One that is not valid is left out; `ImageCreated` names it.
+    pub fn agent_labels(&self) -> BTreeMap<String, String> {
+        let mut all = self.spec.agent_labels.clone().unwrap_or_default();
+        all.insert(labels::INFRA_ENV.into(), self.metadata.name.clone().unwrap_or_default());
+        all.retain(|key, value| labels::check(key, value).is_ok());
+        all
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod index;
 mod packer;
+mod view;
 
 use std::io::Read;
 
 use self::index::Entry;
 pub(crate) use self::index::Index;
 pub(crate) use self::packer::Packer;
+pub(crate) use self::view::View;
 use super::{Content, Piece, Pieces, gaps};
 use crate::Checksum;
 use crate::buffer::{Buffer, Pool};

@@ -1,0 +1,8 @@
+//! The lifecycle, against a model of a machine with real contents on its disks.
+
+#![allow(clippy::unwrap_used)]
+
+mod behaviour;
+mod enrolment;
+mod safety;
+mod world;

@@ -1,19 +1,56 @@
-//! Reports a machine's hardware to Muster and installs its disk.
+//! `muster-agent`: reports a machine's hardware to Muster and installs its disk.
 
+mod config;
+mod console;
 mod inventory;
+mod live;
+mod machine;
+mod service;
+mod session;
+mod simulate;
 mod write_command;
 
-use clap::Parser;
+use std::path::PathBuf;
+use std::process::ExitCode;
 
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+/// Reports a machine's hardware to Muster and installs its disk.
 #[derive(Parser)]
+#[command(version)]
 enum Command {
+    /// Enrol this machine, report its hardware, and write the disk that an operator approves.
+    Run {
+        /// What `muster infraenv config` prints
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Enrol imaginary hosts, each with one blank disk. It touches no device.
+    Simulate(simulate::Arguments),
     Inventory(inventory::Arguments),
     Write(write_command::Arguments),
 }
 
-fn main() -> anyhow::Result<()> {
-    match Command::parse() {
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let filter =
+        EnvFilter::try_from_env("MUSTER_LOG").unwrap_or_else(|_| "warn,muster=info".into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    // The clock may be wrong, and a console has 80 columns and no colours.
+    log.without_time().with_target(false).with_ansi(false).init();
+
+    let outcome = match command {
+        Command::Run { config } => machine::run(&config),
+        Command::Simulate(arguments) => simulate::run(arguments),
         Command::Inventory(arguments) => inventory::run(arguments),
         Command::Write(arguments) => write_command::run(arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
     }
 }

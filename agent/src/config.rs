@@ -1,0 +1,78 @@
+//! Reading the agent's configuration.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use muster_assisted_api::config::{AgentConfig, CONFIG_VERSION};
+
+const LARGEST: u64 = 16 << 20;
+
+pub fn load(path: &Path) -> anyhow::Result<AgentConfig> {
+    let read = || {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(LARGEST + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= LARGEST, "it is larger than {} MiB", LARGEST >> 20);
+        parse(&bytes)
+    };
+    read().with_context(|| {
+        format!("cannot use {}; make it with `muster infraenv config`", path.display())
+    })
+}
+
+fn parse(bytes: &[u8]) -> anyhow::Result<AgentConfig> {
+    // Windows shells save redirected output with a byte order mark, and some as UTF-16.
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    };
+    let value: serde_json::Value = serde_json::from_str(&text).context("it is not JSON")?;
+    let version = value.get("version").and_then(serde_json::Value::as_u64).unwrap_or(1);
+    ensure!(
+        version <= CONFIG_VERSION.into(),
+        "it has version {version}, which only a newer agent can read"
+    );
+    if let Some(missing) =
+        ["url", "infra_env_id", "token", "ca"].iter().find(|key| !value[**key].is_string())
+    {
+        return Err(anyhow!("it has no text under {missing:?}"));
+    }
+    Ok(serde_json::from_value(value)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    const FIRST_VERSION: &str =
+        r#"{"url":"https://192.0.2.1","infra_env_id":"i","token":"t","ca":"c"}"#;
+
+    #[test]
+    fn the_first_version_is_read_however_it_was_saved() {
+        let utf16: Vec<u8> =
+            format!("\u{feff}{FIRST_VERSION}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in
+            [FIRST_VERSION.as_bytes(), format!("\u{feff}{FIRST_VERSION}\r\n").as_bytes(), &utf16]
+        {
+            let config = parse(bytes).unwrap();
+            assert_eq!(
+                (config.version, config.url.as_str(), config.token.expose()),
+                (1, "https://192.0.2.1", "t")
+            );
+        }
+    }
+
+    #[test]
+    fn a_newer_or_incomplete_file_is_refused_by_name() {
+        assert!(parse(br#"{"version":99}"#).unwrap_err().to_string().contains("version 99"));
+        let numeric_token = FIRST_VERSION.replace(r#""t""#, "12345");
+        assert_eq!(
+            parse(numeric_token.as_bytes()).unwrap_err().to_string(),
+            r#"it has no text under "token""#
+        );
+    }
+}

@@ -1,0 +1,67 @@
+//! What the agent may do only in the live image.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use muster_assisted_api::config::{LIVE_MARKER_PATH, Secret};
+use rustix::system::{RebootCommand, reboot};
+
+/// In RAM, so it lasts exactly as long as this boot.
+const KEY_PATH: &str = "/run/muster/key";
+
+/// Proof that this is the live image, where nobody else's work can be disturbed.
+#[derive(Clone, Copy, Debug)]
+pub struct Live(());
+
+impl Live {
+    /// The marker alone could have been copied, so the root must also be the kernel's initial RAM filesystem.
+    pub fn detect() -> Option<Self> {
+        let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+        let is_root = |line: &&str| line.split(' ').nth(1) == Some("/");
+        let is_in_ram = mounts.lines().rfind(is_root)?.split(' ').nth(2) == Some("rootfs");
+        (is_in_ram && Path::new(LIVE_MARKER_PATH).exists()).then_some(Self(()))
+    }
+
+    /// The key of this boot, which an agent that is started again finds.
+    pub fn key(self) -> io::Result<Secret> {
+        if let Some(key) = fs::read_to_string(KEY_PATH).ok().filter(|key| !key.is_empty()) {
+            return Ok(Secret::new(key));
+        }
+        let key = Secret::generate();
+        let mut file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(KEY_PATH)?;
+        file.write_all(key.expose().as_bytes())?;
+        Ok(key)
+    }
+
+    /// Where the firmware's variables are, on UEFI.
+    pub fn efi_variables(self) -> Option<&'static Path> {
+        Some(Path::new("/sys/firmware/efi/efivars")).filter(|folder| folder.exists())
+    }
+
+    /// Opens the tray of the drive at `path`.
+    #[allow(unsafe_code)]
+    pub fn eject(self, path: &str) -> io::Result<()> {
+        const CDROMEJECT: libc::Ioctl = 0x5309;
+        let drive = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        // SAFETY: the request takes no argument, and the descriptor is open for the whole call.
+        if unsafe { libc::ioctl(drive.as_raw_fd(), CDROMEJECT) } == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::last_os_error())
+        }
+    }
+
+    /// Returns only if it fails.
+    pub fn reboot(self) -> io::Result<()> {
+        rustix::fs::sync();
+        Ok(reboot(RebootCommand::Restart)?)
+    }
+}

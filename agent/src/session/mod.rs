@@ -1,0 +1,132 @@
+//! The agent's conversation with the service, the same for a real machine and an imaginary one.
+
+mod jobs;
+mod retry;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+pub use jobs::{Attempt, Reporter};
+use muster_assisted_api::orders::{EraseOrder, InstallBundle, InstallOrder, Receipt};
+use muster_assisted_api::rest::{StatusLine, Step, step};
+use muster_assisted_api::text::plain;
+pub use retry::insist;
+use tokio::sync::mpsc;
+
+use self::retry::Retry;
+use crate::inventory::Machine as Survey;
+use crate::service::{Fault, Link, Service};
+
+/// What a session needs of the machine that it speaks for.
+pub trait Machine: Sync {
+    /// Looks the hardware over.
+    fn survey(&self) -> impl Future<Output = Survey> + Send;
+
+    /// Completes when the hardware may differ from the last survey.
+    fn changed(&self) -> impl Future<Output = ()> + Send;
+
+    /// Writes and verifies the disk, and gives what the operator should know about the next boot.
+    fn install(
+        &self,
+        order: &InstallOrder,
+        bundle: &InstallBundle,
+        reporter: &Reporter,
+    ) -> impl Future<Output = Attempt<String>> + Send;
+
+    /// Erases one disk.
+    fn erase(
+        &self,
+        order: &EraseOrder,
+        reporter: &Reporter,
+    ) -> impl Future<Output = Attempt<Receipt>> + Send;
+
+    /// Boots the installed disk. True if the session is over.
+    fn leave(&self, link: &Link, bundle: &InstallBundle) -> impl Future<Output = bool> + Send;
+}
+
+/// Speaks for `machine` until it leaves for its installed system. Nothing else ends it.
+pub async fn attend(service: &Service, machine: &impl Machine) {
+    let mut retry = Retry::default();
+    loop {
+        let survey = machine.survey().await;
+        let link = match service.enrol(&survey.identity).await {
+            Ok(link) => link,
+            Err(fault) => {
+                retry.pause(&fault).await;
+                continue;
+            }
+        };
+        retry.succeed();
+        let addresses = survey
+            .inventory
+            .interfaces
+            .iter()
+            .flat_map(|nic| nic.ipv4_addresses.iter().chain(&nic.ipv6_addresses));
+        tracing::info!(
+            "enrolled as {} from {}",
+            link.id,
+            addresses.cloned().collect::<Vec<_>>().join(", ")
+        );
+
+        let running = Running::default();
+        let (queue, steps) = mpsc::unbounded_channel();
+        let mut work =
+            std::pin::pin!(jobs::work(&link, machine, survey.inventory, steps, &running));
+        tokio::select! {
+            has_left = &mut work => if has_left { return },
+            fault = listen(&link, queue, &running) => {
+                tracing::warn!("{}", plain(&fault.to_string()));
+                // A job under way learns the same from its next report, and lets go of its disk.
+                if work.await {
+                    return;
+                }
+            }
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// The ids of the steps that are queued or under way, which the service need not offer again.
+#[derive(Default)]
+struct Running(Mutex<Vec<String>>);
+
+impl Running {
+    fn with<T>(&self, work: impl FnOnce(&mut Vec<String>) -> T) -> T {
+        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Polls, which is also the heartbeat, until the service does not know this host any more.
+async fn listen(link: &Link, queue: mpsc::UnboundedSender<Step>, running: &Running) -> Fault {
+    let (mut retry, mut status_tag) = (Retry::default(), String::new());
+    // The inventory is on its way unasked.
+    running.with(|ids| ids.push(step::INVENTORY.into()));
+    loop {
+        let answer = match link.poll(&running.with(|ids| ids.join(",")), &status_tag).await {
+            Ok(answer) => answer,
+            Err(unknown @ Fault::Unknown(_)) => return unknown,
+            Err(fault) => {
+                retry.pause(&fault).await;
+                continue;
+            }
+        };
+        retry.succeed();
+        for step in answer.instructions {
+            if step.step_type == step::STATUS {
+                let line: StatusLine = jobs::argument(&step).unwrap_or_default();
+                tracing::info!(
+                    "Agent {}/{} is {}. {}",
+                    plain(&line.namespace),
+                    link.id,
+                    plain(&line.state),
+                    plain(&line.info)
+                );
+                status_tag = line.tag;
+            } else {
+                running.with(|ids| ids.push(step.step_id.clone()));
+                let _ = queue.send(step);
+            }
+        }
+        tokio::time::sleep(Duration::from_secs(answer.next_instruction_seconds.min(60))).await;
+    }
+}

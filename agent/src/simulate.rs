@@ -1,0 +1,228 @@
+//! `muster-agent simulate`: imaginary hosts that speak through the real session.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use muster_assisted_api::config::Secret;
+use muster_assisted_api::identity::Identity;
+use muster_assisted_api::inventory::{
+    Boot, Cpu, Disk, DiskContents, Eligibility, Interface, Inventory, Memory, Route, Signature,
+    SystemVendor,
+};
+use muster_assisted_api::orders::{
+    EraseOrder, FirstBootKind, Found, InstallBundle, InstallOrder, Receipt, Warrant,
+};
+use tokio::task::JoinSet;
+
+use crate::inventory::Machine as Survey;
+use crate::service::{Fault, Link, Service};
+use crate::session::{self, Attempt, Machine, Reporter, insist};
+
+const DISK_BYTES: u64 = 960_197_124_096;
+
+/// As many as a server's processor has, so that inventories are of real size.
+const CPU_FLAGS: &str = "fpu vme de pse tsc msr pae mce cx8 apic sep mtrr pge mca cmov pat pse36 clflush dts acpi mmx \
+    fxsr sse sse2 ss ht tm pbe syscall nx pdpe1gb rdtscp lm constant_tsc art arch_perfmon pebs bts rep_good nopl \
+    xtopology nonstop_tsc cpuid aperfmperf pni pclmulqdq dtes64 monitor ds_cpl vmx smx est tm2 ssse3 sdbg fma cx16 \
+    xtpr pdcm pcid dca sse4_1 sse4_2 x2apic movbe popcnt tsc_deadline_timer aes xsave avx f16c rdrand lahf_lm abm \
+    3dnowprefetch cpuid_fault epb cat_l3 ssbd mba ibrs ibpb stibp ibrs_enhanced tpr_shadow flexpriority ept vpid \
+    ept_ad fsgsbase tsc_adjust bmi1 avx2 smep bmi2 erms invpcid cqm rdt_a avx512f avx512dq rdseed adx smap \
+    avx512ifma clflushopt clwb intel_pt avx512cd sha_ni avx512bw avx512vl xsaveopt xsavec xgetbv1 xsaves cqm_llc \
+    cqm_occup_llc cqm_mbm_total cqm_mbm_local split_lock_detect wbnoinvd dtherm ida arat pln pts vnmi avx512vbmi \
+    umip pku ospke avx512_vbmi2 gfni vaes vpclmulqdq avx512_vnni avx512_bitalg tme avx512_vpopcntdq la57 rdpid fsrm \
+    md_clear pconfig flush_l1d arch_capabilities";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What `muster infraenv config` prints
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// How many hosts
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    hosts: u32,
+    /// The number of the first host. The same number is the same machine, so give each process a range of its own
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..16_000_000))]
+    first: u32,
+}
+
+/// Runs until it is stopped. An installed host calls back and falls silent, as a real one does.
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let config = crate::config::load(&arguments.config)?;
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let mut hosts = JoinSet::new();
+        for number in arguments.first..arguments.first + arguments.hosts {
+            let service = Service::new(&config, &Secret::generate())?;
+            let host = Imaginary { number, contents: Mutex::new(blank()) };
+            hosts.spawn(async move { session::attend(&service, &host).await });
+        }
+        hosts.join_all().await;
+        std::future::pending().await
+    })
+}
+
+fn blank() -> DiskContents {
+    DiskContents { blank: true, fingerprint: "blank".into(), ..DiskContents::default() }
+}
+
+struct Imaginary {
+    number: u32,
+    contents: Mutex<DiskContents>,
+}
+
+impl Imaginary {
+    fn contents(&self) -> MutexGuard<'_, DiskContents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn disk(&self) -> Disk {
+        let wwn = format!("0x5000000000{:06x}", self.number);
+        Disk {
+            id: format!("/dev/disk/by-id/wwn-{wwn}"),
+            name: "sda".into(),
+            path: "/dev/sda".into(),
+            by_id: format!("/dev/disk/by-id/wwn-{wwn}"),
+            by_path: "/dev/disk/by-path/pci-0000:00:17.0-ata-1.0".into(),
+            hctl: "0:0:0:0".into(),
+            wwn,
+            serial: format!("SIMDISK{:08}", self.number),
+            model: "Imaginary SSD".into(),
+            size_bytes: DISK_BYTES,
+            logical_sector_size: 512,
+            physical_sector_size: 4096,
+            drive_type: "SSD".into(),
+            has_uuid: true,
+            installation_eligibility: Eligibility {
+                eligible: true,
+                not_eligible_reasons: Vec::new(),
+            },
+            contents: Some(self.contents().clone()),
+            ..Disk::default()
+        }
+    }
+
+    fn interface(&self, port: u8) -> Interface {
+        let [_, high, middle, low] = self.number.to_be_bytes();
+        Interface {
+            name: format!("eno{}", port + 1),
+            kind: "physical".into(),
+            mac_address: format!("02:00:{high:02x}:{middle:02x}:{low:02x}:{port:02x}"),
+            ipv4_addresses: (port == 0)
+                .then(|| format!("10.{high}.{middle}.{low}/8"))
+                .into_iter()
+                .collect(),
+            mtu: 1500,
+            speed_mbps: if port == 0 { 25_000 } else { -1 },
+            has_carrier: port == 0,
+            flags: ["up", "broadcast", "multicast"].map(String::from).into(),
+            vendor: "0x8086".into(),
+            product: "0x159b".into(),
+            ..Interface::default()
+        }
+    }
+
+    async fn overwrite(
+        &self,
+        warrant: &Warrant,
+        reporter: &Reporter,
+        with: DiskContents,
+    ) -> Attempt<()> {
+        let contents = self.contents().clone();
+        let found =
+            Found { identity: (&self.disk()).into(), head_is_blank: contents.blank, contents };
+        warrant.covers(&found).map_err(|refusal| Fault::Final(refusal.to_string()))?;
+        reporter.begin().await?;
+        *self.contents() = with;
+        Ok(())
+    }
+}
+
+impl Machine for Imaginary {
+    async fn survey(&self) -> Survey {
+        let serial = format!("SIM{:08}", self.number);
+        let inventory = Inventory {
+            hostname: format!("sim-{}", self.number),
+            cpu: Cpu {
+                count: 32,
+                frequency: 2400.,
+                flags: CPU_FLAGS.split_whitespace().map(String::from).collect(),
+                model_name: "Imaginary CPU".into(),
+                architecture: "x86_64".into(),
+            },
+            memory: Memory {
+                physical_bytes: 128 << 30,
+                usable_bytes: 126 << 30,
+                physical_bytes_method: "dmidecode".into(),
+            },
+            system_vendor: SystemVendor {
+                manufacturer: "Muster".into(),
+                product_name: "Imaginary host".into(),
+                serial_number: serial.clone(),
+                is_virtual: true,
+            },
+            boot: Boot { current_boot_mode: "uefi".into(), ..Boot::default() },
+            interfaces: (0..4).map(|port| self.interface(port)).collect(),
+            routes: vec![Route {
+                interface: "eno1".into(),
+                destination: "0.0.0.0".into(),
+                gateway: "10.255.255.254".into(),
+                family: 2,
+                metric: 100,
+            }],
+            disks: vec![self.disk()],
+            ..Inventory::default()
+        };
+        let mac_addresses =
+            inventory.interfaces.iter().map(|nic| nic.mac_address.clone()).collect();
+        let identity = Identity {
+            board_serial: serial.clone(),
+            system_serial: serial,
+            mac_addresses,
+            ..Identity::default()
+        };
+        Survey { inventory, identity }
+    }
+
+    async fn changed(&self) {
+        std::future::pending().await
+    }
+
+    async fn install(
+        &self,
+        order: &InstallOrder,
+        _: &InstallBundle,
+        reporter: &Reporter,
+    ) -> Attempt<String> {
+        let table =
+            Signature { kind: "gpt".into(), size_bytes: DISK_BYTES, ..Signature::default() };
+        let id = &order.install_id;
+        let installed = DiskContents {
+            blank: false,
+            fingerprint: id.clone(),
+            install_id: Some(id.clone()),
+            signatures: vec![table],
+        };
+        if *self.contents() != installed {
+            self.overwrite(&order.warrant, reporter, installed).await?;
+        }
+        Ok("The imaginary disk is written".into())
+    }
+
+    async fn erase(&self, order: &EraseOrder, reporter: &Reporter) -> Attempt<Receipt> {
+        self.overwrite(&order.warrant, reporter, blank()).await?;
+        Ok(Receipt {
+            method: "imagined".into(),
+            erased_bytes: DISK_BYTES,
+            verification: "none".into(),
+        })
+    }
+
+    async fn leave(&self, link: &Link, bundle: &InstallBundle) -> bool {
+        if bundle.first_boot != FirstBootKind::None
+            && let Err(fault) = insist(|| link.call_back(bundle)).await
+        {
+            tracing::warn!("{} cannot call back: {fault}", link.id);
+        }
+        true
+    }
+}

@@ -1,0 +1,40 @@
+//! Where things are when no flag says.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn user_folder(xdg_variable: &str, below_home: &str) -> Option<PathBuf> {
+    Some(
+        variable(xdg_variable).or_else(|| Some(variable("HOME")?.join(below_home)))?.join("muster"),
+    )
+}
+
+pub(crate) fn data() -> anyhow::Result<PathBuf> {
+    user_folder("XDG_DATA_HOME", ".local/share")
+        .context("HOME is not set; name a folder with --data-dir")
+}
+
+pub(crate) fn cache() -> anyhow::Result<PathBuf> {
+    let folder = variable("MUSTER_CACHE").or_else(|| user_folder("XDG_CACHE_HOME", ".cache"));
+    folder.context("HOME is not set; name a folder in MUSTER_CACHE")
+}
+
+pub(crate) fn beside_program(name: &str) -> anyhow::Result<PathBuf> {
+    Ok(env::current_exe().context("cannot find this program's own path")?.with_file_name(name))
+}
+
+/// Where `muster image build` leaves the base image.
+pub(crate) fn built_base_image() -> anyhow::Result<PathBuf> {
+    Ok(cache()?.join("base-image"))
+}
+
+/// Where the service looks for the base image, best first.
+pub(crate) fn base_images() -> Vec<PathBuf> {
+    [beside_program("muster-base-image"), built_base_image()].into_iter().flatten().collect()
+}

@@ -1,0 +1,69 @@
+//! `muster serve`.
+
+use std::path::PathBuf;
+
+use muster_assisted_api::quantity;
+use muster_service::Options;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::places;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The folder for the store, the kubeconfig and cached images [default: ~/.local/share/muster]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where to serve HTTPS
+    #[arg(long, value_name = "HOST:PORT", default_value = Options::LISTEN)]
+    listen: String,
+    /// The URL that hosts dial; it goes into every ISO [default: this machine's address]
+    #[arg(long, value_name = "URL")]
+    advertise: Option<String>,
+    /// Also serve boot media, and nothing else, over plain HTTP for BMCs and iPXE; ISO URLs then use it
+    #[arg(long, value_name = "HOST:PORT")]
+    media_listen: Option<String>,
+    /// The URL that BMCs and iPXE dial, if they are on another network than the hosts
+    #[arg(long, value_name = "URL")]
+    media_advertise: Option<String>,
+    /// The base image's folder [default: beside this program, else where `muster image build` leaves it]
+    #[arg(long, value_name = "DIR", env = "MUSTER_BASE_IMAGE")]
+    base_image: Option<PathBuf>,
+    /// The most that cached OS images may take, such as 200Gi
+    #[arg(long, value_name = "SIZE", value_parser = quantity::parse, default_value_t = Options::IMAGE_CACHE_BYTES)]
+    image_cache_size: u64,
+    /// More CA certificates, as PEM, to trust when fetching OS images
+    #[arg(long, value_name = "FILE")]
+    image_ca: Option<PathBuf>,
+    /// How many hosts may write their disks at once
+    #[arg(long, value_name = "N", default_value_t = Options::MAX_INSTALLS, value_parser = at_least_one)]
+    max_installs: usize,
+}
+
+fn at_least_one(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|number| *number > 0).ok_or("give a whole number from 1")
+}
+
+pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut options = Options::new(arguments.data_dir.map_or_else(places::data, Ok)?);
+    options.listen = arguments.listen;
+    options.advertise = arguments.advertise;
+    options.media_listen = arguments.media_listen;
+    options.media_advertise = arguments.media_advertise;
+    options.base_images =
+        arguments.base_image.map_or_else(places::base_images, |folder| vec![folder]);
+    options.image_cache_bytes = arguments.image_cache_size;
+    options.image_ca = arguments.image_ca;
+    options.max_installs = arguments.max_installs;
+
+    // Every waiting host holds a connection, and the usual soft limit is 1,024 files.
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    muster_service::serve(options, stop).await
+}

@@ -1,0 +1,87 @@
+//! The secret half of what is frozen when an install starts. It lives in a Secret until the disk is written.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+use kube::api::{DeleteParams, PostParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use muster_assisted_api::config::Secret;
+use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{cluster, profiles};
+
+const ENTRY: &str = "install.json";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Frozen {
+    /// It may hold a login.
+    pub(crate) image_url: Secret,
+    pub(crate) ssh_authorized_keys: Vec<String>,
+    /// In Base64.
+    pub(crate) user_data: Option<Secret>,
+    pub(crate) callback_token: Secret,
+}
+
+fn name(install_id: &str) -> String {
+    format!("muster-install-{install_id}")
+}
+
+impl Frozen {
+    /// Stores the data for a new install, and gives the install's id and the hash of its call-back token.
+    pub(super) async fn freeze(
+        client: &Client,
+        agent: &Agent,
+        profile: &InstallProfile,
+        infra_env: Option<&InfraEnv>,
+    ) -> anyhow::Result<(String, String)> {
+        let user_data = profiles::user_data(client, profile).await?;
+        let frozen = Self {
+            image_url: Secret::new(profile.spec.image.url.trim()),
+            ssh_authorized_keys: infra_env.map(|object| object.spec.ssh_keys()).unwrap_or_default(),
+            user_data: user_data.map(|bytes| Secret::new(BASE64_STANDARD.encode(bytes))),
+            callback_token: Secret::generate(),
+        };
+        let install_id = Uuid::new_v4().to_string();
+        let mut secret = cluster::new_secret(
+            name(&install_id),
+            "install",
+            &[(ENTRY, &serde_json::to_string(&frozen)?)],
+        );
+        secret.owner_references_mut().extend(agent.owner_ref(&()));
+        let secrets =
+            Api::<SecretObject>::namespaced(client.clone(), &agent.namespace().unwrap_or_default());
+        secrets.create(&PostParams::default(), &secret).await?;
+        Ok((install_id, frozen.callback_token.hash()))
+    }
+
+    /// `None` if someone has deleted it.
+    pub(crate) async fn load(
+        client: &Client,
+        namespace: &str,
+        install_id: &str,
+    ) -> anyhow::Result<Option<Self>> {
+        let secret = Api::<SecretObject>::namespaced(client.clone(), namespace)
+            .get_opt(&name(install_id))
+            .await?;
+        let Some(secret) = secret else { return Ok(None) };
+        // The parser's own message could quote a secret.
+        let damaged = |_| anyhow::anyhow!("the Secret {} is damaged", name(install_id));
+        serde_json::from_str(cluster::secret_entry(&secret, ENTRY)?).map_err(damaged)
+    }
+
+    /// Deletes it in the background. One that stays is never served, and goes with its Agent.
+    pub(super) fn discard(client: &Client, namespace: &str, install_id: &str) {
+        let (secrets, name) =
+            (Api::<SecretObject>::namespaced(client.clone(), namespace), name(install_id));
+        tokio::spawn(async move {
+            match secrets.delete(&name, &DeleteParams::default()).await {
+                Err(error) if !cluster::has_code(&error, 404) => {
+                    tracing::warn!("cannot delete the Secret {name}: {error}")
+                }
+                _ => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,253 @@
+//! Runs the lifecycle for one host and stores the outcome.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use muster_assisted_api::lifecycle::{self, Context, Event, Host, Notice, Rejection};
+use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile, LocalReference, labels};
+use serde_json::json;
+
+use super::registry::{self, key_hash};
+use super::{Frozen, Hosts, Slot};
+use crate::cluster::{self, lock};
+
+/// How often an update is tried against a newer Agent before the caller is told to come back.
+const ATTEMPTS: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UpdateError {
+    #[error("the Agent is gone, or another key holds it")]
+    Gone,
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("the store failed: {0}")]
+    Store(#[from] kube::Error),
+}
+
+/// Who must hold the record for an event to apply.
+pub(crate) enum Holder {
+    Anyone,
+    /// The key with this hash, or no key at all.
+    Key(Option<String>),
+}
+
+/// A host's surroundings at one moment, with the objects that they were read from.
+struct Snapshot {
+    context: Context,
+    infra_env: Option<Arc<InfraEnv>>,
+    profiles: BTreeMap<String, Arc<InstallProfile>>,
+}
+
+impl Hosts {
+    /// Applies `event` and returns once the outcome is stored.
+    pub(crate) async fn apply(
+        self: &Arc<Self>,
+        slot: &Arc<Slot>,
+        holder: Holder,
+        event: Event,
+    ) -> Result<(), UpdateError> {
+        let turn = slot.turn.lock().await;
+        let mut attempts = 1..=ATTEMPTS;
+        loop {
+            let outcome = self.apply_once(slot, &holder, event.clone()).await;
+            if !self.should_repeat(slot, &outcome, &mut attempts).await? {
+                drop(turn);
+                return outcome.inspect(|()| self.schedule(slot));
+            }
+        }
+    }
+
+    async fn apply_once(
+        self: &Arc<Self>,
+        slot: &Slot,
+        holder: &Holder,
+        event: Event,
+    ) -> Result<(), UpdateError> {
+        let agent = slot.agent();
+        if matches!(holder, Holder::Key(expected) if expected.as_deref() != key_hash(&agent)) {
+            return Err(UpdateError::Gone);
+        }
+        let mut context = self.snapshot(slot, &agent).await?.context;
+        context.connected |= matches!(event, Event::Enrolled { .. });
+        let (host, notices) =
+            lifecycle::step(agent.host(), &agent.spec.request(), &context, event)?;
+        self.store(&agent, host, &context, notices).await
+    }
+
+    /// Brings the Agent in line with its spec and surroundings, and starts its install if that is due.
+    pub(super) async fn reconcile(self: &Arc<Self>, slot: &Slot) -> Result<(), UpdateError> {
+        let _turn = slot.turn.lock().await;
+        slot.is_queued.store(false, SeqCst);
+        let mut attempts = 1..=ATTEMPTS;
+        loop {
+            let outcome = self.reconcile_once(slot).await;
+            if !self.should_repeat(slot, &outcome, &mut attempts).await? {
+                return outcome;
+            }
+        }
+    }
+
+    async fn reconcile_once(self: &Arc<Self>, slot: &Slot) -> Result<(), UpdateError> {
+        slot.needs_retry.store(false, SeqCst);
+        slot.needs_room.store(false, SeqCst);
+        let agent = slot.agent();
+        let request = agent.spec.request();
+        let Snapshot { mut context, infra_env, profiles } = self.snapshot(slot, &agent).await?;
+        let (mut host, mut notices) =
+            lifecycle::step(agent.host(), &request, &context, Event::Tick)?;
+
+        let mut starting = None;
+        let ready = lifecycle::assess(&host, &request, &context).ready;
+        if let Some(profile) = ready.and_then(|install| profiles.get(&install.profile)) {
+            let turn = self.starting.lock().await;
+            if lock(&self.registry).active_installs() >= self.max_installs {
+                context.delay = Some(format!(
+                    "{} hosts are installing, which is the limit; its turn will come",
+                    self.max_installs
+                ));
+                slot.needs_room.store(true, SeqCst);
+            } else {
+                match Frozen::freeze(&self.client, &agent, profile, infra_env.as_deref()).await {
+                    Ok((install_id, callback_hash)) => {
+                        starting = Some((turn, install_id.clone()));
+                        let (started, more) = lifecycle::step(
+                            host,
+                            &request,
+                            &context,
+                            Event::Start { install_id, callback_hash },
+                        )?;
+                        host = started;
+                        notices.extend(more);
+                    }
+                    Err(error) => {
+                        context.delay =
+                            Some(format!("cannot prepare the first-boot data: {error:#}"));
+                        slot.needs_retry.store(true, SeqCst);
+                    }
+                }
+            }
+        }
+        let stored = self.store(&agent, host, &context, notices).await;
+        // Any other failure leaves it open whether the install was recorded.
+        if let Some((_, install_id)) = starting.filter(|_| is_stale(&stored)) {
+            Frozen::discard(&self.client, &slot.address.0, &install_id);
+        }
+        stored?;
+        self.label(&slot.agent(), infra_env.as_deref()).await
+    }
+
+    /// After a write that lost a race, fetches the newer Agent and says whether to try again.
+    async fn should_repeat(
+        self: &Arc<Self>,
+        slot: &Slot,
+        outcome: &Result<(), UpdateError>,
+        attempts: &mut (impl Iterator + Send),
+    ) -> Result<bool, UpdateError> {
+        if !is_stale(outcome) || attempts.next().is_none() {
+            return Ok(false);
+        }
+        let known = slot.agent();
+        match self.api(&known).get_opt(&slot.address.1).await? {
+            Some(newer) if newer.uid() == known.uid() => {
+                Ok(std::ptr::eq(&*self.remember(newer).0, slot))
+            }
+            _ => {
+                self.forget(&known);
+                Err(UpdateError::Gone)
+            }
+        }
+    }
+
+    async fn snapshot(&self, slot: &Slot, agent: &Agent) -> Result<Snapshot, UpdateError> {
+        let namespace = &slot.address.0;
+        let record = agent.record();
+        let enrolled_in = record
+            .and_then(|record| record.enrolment.as_ref())
+            .map(|enrolment| &enrolment.infra_env);
+        let is_new_approval =
+            agent.spec.approved && record.is_none_or(|record| record.approval.is_none());
+        let infra_env = match enrolled_in.or(agent.labels().get(labels::INFRA_ENV)) {
+            // An approval records the InfraEnv's profile, which may have been set a moment before.
+            Some(name) if is_new_approval && !name.is_empty() => {
+                Api::<InfraEnv>::namespaced(self.client.clone(), namespace)
+                    .get_opt(name)
+                    .await?
+                    .map(Arc::new)
+            }
+            Some(name) => self.infra_envs.get(namespace, name),
+            None => None,
+        };
+        let shared = infra_env
+            .as_ref()
+            .and_then(|object| LocalReference::name_in(&object.spec.install_profile_ref));
+        let named = LocalReference::name_in(&agent.spec.install_profile_ref).or(shared);
+        let profiles: BTreeMap<_, _> = named
+            .and_then(|name| Some((name.to_owned(), self.profiles.get(namespace, name)?)))
+            .into_iter()
+            .collect();
+
+        let mut context = Context::default();
+        context.now = cluster::now();
+        context.connected = slot.is_connected();
+        context.infra_env_profile = shared.map(str::to_owned);
+        context.profiles =
+            profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();
+        context.hostname_rival =
+            lock(&self.registry).hostname_rival(&slot.address, &registry::hostname(agent));
+        Ok(Snapshot { context, infra_env, profiles })
+    }
+
+    async fn store(
+        self: &Arc<Self>,
+        agent: &Agent,
+        host: Host,
+        context: &Context,
+        notices: Vec<Notice>,
+    ) -> Result<(), UpdateError> {
+        let status = agent.status_for(host, context);
+        if agent.status.as_ref() != Some(&status) {
+            self.remember(
+                cluster::patch_status(&self.api(agent), agent, agent.status.as_ref(), &status)
+                    .await?,
+            );
+        }
+        let was_running = agent.record().and_then(|record| record.running_install());
+        if let Some(ended) = was_running.filter(|_| status.record.running_install().is_none()) {
+            Frozen::discard(&self.client, &agent.namespace().unwrap_or_default(), &ended.id);
+        }
+        notices.into_iter().for_each(|notice| cluster::publish(&self.client, agent, notice));
+        Ok(())
+    }
+
+    /// Adds the labels of the host's InfraEnv and hardware, and leaves all others alone.
+    async fn label(
+        self: &Arc<Self>,
+        agent: &Agent,
+        infra_env: Option<&InfraEnv>,
+    ) -> Result<(), UpdateError> {
+        let hardware = agent.status.as_ref().and_then(|status| status.inventory.as_ref());
+        let mut wanted = infra_env.map(InfraEnv::agent_labels).unwrap_or_default();
+        wanted.extend(hardware.map(labels::from_hardware).unwrap_or_default());
+        wanted.retain(|key, value| agent.labels().get(key) != Some(value));
+        if !wanted.is_empty() {
+            let patch = json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted}});
+            self.remember(
+                self.api(agent)
+                    .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+                    .await?,
+            );
+        }
+        Ok(())
+    }
+
+    fn api(&self, agent: &Agent) -> Api<Agent> {
+        Api::namespaced(self.client.clone(), &agent.namespace().unwrap_or_default())
+    }
+}
+
+fn is_stale(outcome: &Result<(), UpdateError>) -> bool {
+    matches!(outcome, Err(UpdateError::Store(error)) if cluster::has_code(error, 409) || cluster::has_code(error, 404))
+}

@@ -1,0 +1,51 @@
+//! How the service is run.
+
+use std::path::PathBuf;
+
+/// The settings of one service.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where the store, the kubeconfig and the image cache are kept.
+    pub data_dir: PathBuf,
+    /// `HOST:PORT` for HTTPS.
+    pub listen: String,
+    /// The URL that hosts dial. Without it, this machine's own address.
+    pub advertise: Option<String>,
+    /// `HOST:PORT` for plain HTTP, which serves boot media only.
+    pub media_listen: Option<String>,
+    /// The URL that BMCs and iPXE dial for boot media.
+    pub media_advertise: Option<String>,
+    /// Folders that may hold the base image, best first.
+    pub base_images: Vec<PathBuf>,
+    /// The most that the image cache may hold, in bytes.
+    pub image_cache_bytes: u64,
+    /// A PEM file of more CAs to trust when fetching images.
+    pub image_ca: Option<PathBuf>,
+    /// How many hosts may write their disks at once.
+    pub max_installs: usize,
+}
+
+impl Options {
+    /// The default for `listen`.
+    pub const LISTEN: &str = "0.0.0.0:8443";
+    /// The default for `image_cache_bytes`.
+    pub const IMAGE_CACHE_BYTES: u64 = 50 << 30;
+    /// The default for `max_installs`.
+    pub const MAX_INSTALLS: usize = 32;
+
+    /// The defaults, with state in `data_dir`.
+    pub fn new(data_dir: PathBuf) -> Self {
+        Self {
+            data_dir,
+            listen: Self::LISTEN.into(),
+            advertise: None,
+            media_listen: None,
+            media_advertise: None,
+            base_images: Vec::new(),
+            image_cache_bytes: Self::IMAGE_CACHE_BYTES,
+            image_ca: None,
+            max_installs: Self::MAX_INSTALLS,
+        }
+    }
+}

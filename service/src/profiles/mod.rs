@@ -1,0 +1,187 @@
+//! The InstallProfile controller: has each image fetched and checked before any host needs it.
+
+mod cache;
+mod facts;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+pub(crate) use cache::{CachedImage, Fetch, ImageCache};
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::{Controller, watcher};
+use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::lifecycle::ImageFacts;
+use muster_assisted_api::orders::FirstBootKind;
+use muster_assisted_api::resources::{
+    Conditions, InstallProfile, InstallProfileStatus, LocalReference,
+};
+use muster_writer::first_boot::{self, Kind};
+use tokio::sync::broadcast;
+
+use crate::cluster;
+
+/// The keys under which other tools keep user data, best first.
+const USER_DATA_KEYS: [&str; 4] = ["userData", "user-data", "userdata", "value"];
+
+/// Its frozen copy must fit in one Secret, in Base64, beside the SSH keys.
+const MAX_USER_DATA: usize = 640 << 10;
+
+/// Every InstallProfile, and their images.
+pub(crate) struct Profiles {
+    client: Client,
+    objects: Store<InstallProfile>,
+    pub(crate) cache: Arc<ImageCache>,
+    /// Names each namespace in which a profile has changed.
+    pub(crate) changes: broadcast::Sender<String>,
+}
+
+/// Why a profile is not ready.
+struct Unready {
+    reason: &'static str,
+    message: String,
+    /// The checksum that a fetch under way must match.
+    fetching: Option<String>,
+}
+
+impl Unready {
+    fn because(reason: &'static str, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string(), fetching: None }
+    }
+}
+
+impl Profiles {
+    /// Returns once the profiles that exist are known.
+    pub(crate) async fn start(client: Client, cache: Arc<ImageCache>) -> anyhow::Result<Arc<Self>> {
+        let api = Api::<InstallProfile>::all(client.clone());
+        let (objects, changes) = cluster::mirror(api.clone()).await?;
+        let this = Arc::new(Self { client, objects, cache, changes });
+        let controller = Controller::new(api, watcher::Config::default());
+        tokio::spawn(
+            controller
+                .run(Self::reconcile, cluster::retry_soon, Arc::clone(&this))
+                .for_each(|_| async {}),
+        );
+        Ok(this)
+    }
+
+    pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<InstallProfile>> {
+        self.objects.get(&ObjectRef::new(name).within(namespace))
+    }
+
+    async fn reconcile(object: Arc<InstallProfile>, this: Arc<Self>) -> kube::Result<Action> {
+        let outcome = this.check(&object).await;
+        // The cache keeps only what is asked for again, and user data can change at any time.
+        let pause = match &outcome {
+            Ok(_) => cache::RENEWAL,
+            Err(Unready { fetching: Some(_), .. }) => Duration::from_secs(1),
+            Err(_) => Duration::from_secs(5),
+        };
+        let status = status(&object, outcome);
+        if object.status.as_ref() != Some(&status) {
+            let api = Api::<InstallProfile>::namespaced(
+                this.client.clone(),
+                &object.namespace().unwrap_or_default(),
+            );
+            cluster::patch_status(&api, &object, object.status.as_ref(), &status).await?;
+        }
+        Ok(Action::requeue(pause))
+    }
+
+    async fn check(&self, object: &InstallProfile) -> Result<ImageFacts, Unready> {
+        object.spec.minimums().map_err(|why| Unready::because("InvalidSpec", why))?;
+        let url = object.spec.image.url.trim();
+        // A sums file is read once for each edit, so that a mirror's next release changes no profile by itself.
+        let current = object
+            .status
+            .as_ref()
+            .filter(|status| status.observed_generation == object.metadata.generation);
+        let checksum = match current.and_then(|status| status.image.as_ref()) {
+            Some(image) => image.checksum.clone(),
+            None => {
+                let resolved = self.cache.resolve(url, object.spec.image.checksum.trim()).await;
+                resolved.map_err(|why| Unready::because("ImageUnavailable", why))?
+            }
+        };
+        let fetch = self.cache.want(url, &checksum).await;
+        if let Err(error) = user_data(&self.client, object).await {
+            let fetching = matches!(fetch, Fetch::Ready(_) | Fetch::Running(_)).then_some(checksum);
+            return Err(Unready {
+                fetching,
+                ..Unready::because("UserDataError", format!("{error:#}"))
+            });
+        }
+        match fetch {
+            Fetch::Ready(image) => Ok(image.facts.clone()),
+            Fetch::Failed(why) => Err(Unready::because("ImageUnavailable", why)),
+            Fetch::Running(percent) => {
+                let message = format!("its image is being fetched and checked ({percent}%)");
+                Err(Unready { fetching: Some(checksum), ..Unready::because("Fetching", message) })
+            }
+        }
+    }
+}
+
+fn status(object: &InstallProfile, outcome: Result<ImageFacts, Unready>) -> InstallProfileStatus {
+    let mut status = InstallProfileStatus::default();
+    let mut conditions =
+        Conditions::after(object.status.as_ref().map_or(&[], |s| &s.conditions), cluster::now());
+    match outcome {
+        Ok(facts) => {
+            conditions.set(
+                "Ready",
+                true,
+                "ImageVerified",
+                "The image matches its checksum, and hosts can install it",
+            );
+            status.image = Some(facts);
+        }
+        Err(unready) => {
+            conditions.set("Ready", false, unready.reason, unready.message);
+            status.image =
+                unready.fetching.map(|checksum| ImageFacts { checksum, ..ImageFacts::default() });
+        }
+    }
+    status.observed_generation = object.metadata.generation;
+    status.conditions = conditions.finish();
+    status
+}
+
+/// The profile's user data as it is now, checked.
+pub(crate) async fn user_data(
+    client: &Client,
+    profile: &InstallProfile,
+) -> anyhow::Result<Option<Vec<u8>>> {
+    let Some(name) = LocalReference::name_in(&profile.spec.user_data_ref) else { return Ok(None) };
+    let secrets =
+        Api::<Secret>::namespaced(client.clone(), &profile.namespace().unwrap_or_default());
+    let secret = secrets.get_opt(name).await?;
+    let secret = secret.with_context(|| {
+        format!("the Secret {name} of spec.userDataRef does not exist; create it")
+    })?;
+    let mut entries = secret.data.unwrap_or_default();
+    let named = USER_DATA_KEYS.iter().find_map(|key| entries.remove(*key));
+    let Some(data) =
+        named.or_else(|| entries.pop_first().filter(|_| entries.is_empty()).map(|(_, data)| data))
+    else {
+        bail!(
+            "the Secret {name} must hold the user data under the key userData, or have one key only"
+        );
+    };
+    ensure!(
+        data.0.len() <= MAX_USER_DATA,
+        "the user data in the Secret {name} is over {} KiB; shorten it",
+        MAX_USER_DATA >> 10
+    );
+    let kind = match profile.spec.first_boot {
+        FirstBootKind::CloudInit => Kind::CloudInit,
+        FirstBootKind::Ignition => Kind::Ignition,
+        FirstBootKind::None => Kind::None,
+    };
+    first_boot::check_user_data(kind, &data.0)
+        .map_err(|error| anyhow!("in the Secret {name}, {error}"))?;
+    Ok(Some(data.0))
+}

@@ -1,0 +1,68 @@
+//! Errors in upstream's shapes.
+
+use axum::Json;
+use axum::extract::rejection::BytesRejection;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use muster_assisted_api::rest::ErrorBody;
+use muster_assisted_api::text;
+use serde::de::DeserializeOwned;
+
+use crate::hosts::UpdateError;
+
+pub(super) struct ApiError {
+    pub(super) status: StatusCode,
+    pub(super) cause: String,
+}
+
+impl ApiError {
+    pub(super) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
+        Self { status, cause: cause.into() }
+    }
+
+    pub(super) fn bad_request(cause: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, cause)
+    }
+
+    /// Tells the agent to ask again.
+    pub(super) fn later(cause: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+    }
+
+    /// Tells the agent to enrol again.
+    pub(super) fn unknown_key() -> Self {
+        Self::new(
+            StatusCode::UNAUTHORIZED,
+            "the host key is missing, or is not this host's; enrol again",
+        )
+    }
+}
+
+impl From<UpdateError> for ApiError {
+    fn from(error: UpdateError) -> Self {
+        match error {
+            UpdateError::Gone => Self::unknown_key(),
+            UpdateError::Rejected(why) => Self::new(StatusCode::CONFLICT, why.0),
+            UpdateError::Store(_) => Self::later(error.to_string()),
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(ErrorBody::new(self.status.as_u16(), text::plain(&self.cause))))
+            .into_response()
+    }
+}
+
+/// A request's body, or why it could not be read.
+pub(super) type Body = Result<Bytes, BytesRejection>;
+
+pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
+    let unread = |why: BytesRejection| {
+        ApiError::new(why.status(), format!("the body must be whole and at most 1 MiB: {why}"))
+    };
+    serde_json::from_slice(&body.map_err(unread)?)
+        .map_err(|why| ApiError::bad_request(format!("the body is not valid: {why}")))
+}

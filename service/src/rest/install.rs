@@ -1,0 +1,103 @@
+//! What a host fetches and reports while it is installed.
+
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use muster_assisted_api::lifecycle::{Event, Install};
+use muster_assisted_api::orders::InstallBundle;
+use muster_assisted_api::rest::{Progress, header};
+
+use super::caller::{self, Caller};
+use super::error::{self, ApiError, Body};
+use crate::hosts::{Frozen, Holder, Hosts, UpdateError};
+use crate::media::ranged::Download;
+use crate::profiles::{CachedImage, Fetch};
+use crate::site::access;
+
+pub(super) fn callback_path(namespace: &str, name: &str) -> String {
+    format!("/api/muster/v1/namespaces/{namespace}/agents/{name}/booted")
+}
+
+pub(super) async fn progress(
+    caller: Caller,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(), ApiError> {
+    let Progress { current_stage: stage, progress_info: info } = error::parse(body)?;
+    let install_id = caller::text(&headers, header::INSTALL).into();
+    caller
+        .report(Event::Progress { install_id, stage, info, percent: caller::percent(&headers) })
+        .await
+}
+
+pub(super) async fn bundle(caller: Caller) -> Result<Json<InstallBundle>, ApiError> {
+    let (install, frozen, image) = running_install(&caller).await?;
+    let (namespace, name) = &caller.slot.address;
+    Ok(Json(InstallBundle {
+        image_checksum: image.served_checksum.clone(),
+        first_boot: install.first_boot,
+        hostname: install.hostname,
+        ssh_authorized_keys: frozen.ssh_authorized_keys,
+        user_data: frozen.user_data,
+        callback_path: callback_path(namespace, name),
+        callback_token: frozen.callback_token,
+    }))
+}
+
+pub(super) async fn image(caller: Caller, headers: HeaderMap) -> Result<Response, ApiError> {
+    let (.., image) = running_install(&caller).await?;
+    let (size, etag) = (image.size, image.served_checksum.clone());
+    let read_at =
+        Arc::new(move |buffer: &mut [u8], offset| image.file.read_exact_at(buffer, offset));
+    Ok(Download { size, etag, read_at }.respond(&headers))
+}
+
+/// The install in the request's path, for as long as its disk is still to be written.
+async fn running_install(caller: &Caller) -> Result<(Install, Frozen, Arc<CachedImage>), ApiError> {
+    let agent = caller.agent()?;
+    let install = agent.record().and_then(|record| record.running_install());
+    let install =
+        install.filter(|install| agent.spec.approved && install.id == caller.path("install_id"));
+    let install = install.ok_or_else(|| {
+        ApiError::new(StatusCode::CONFLICT, "the host has no such install under way")
+    })?;
+
+    let frozen = Frozen::load(&caller.hosts.client, &caller.slot.address.0, &install.id).await;
+    let frozen = frozen
+        .map_err(|error| ApiError::later(format!("cannot read the first-boot data: {error:#}")))?;
+    let frozen = frozen.ok_or_else(|| {
+        ApiError::new(StatusCode::GONE, "the Secret with its first-boot data was deleted")
+    })?;
+    match caller.hosts.profiles.cache.want(frozen.image_url.expose(), &install.image_checksum).await
+    {
+        Fetch::Ready(image) => Ok((install.clone(), frozen, image)),
+        Fetch::Running(_) => Err(ApiError::later("the service is fetching the image")),
+        Fetch::Failed(why) => {
+            Err(ApiError::later(format!("the service cannot fetch the image: {why}")))
+        }
+    }
+}
+
+pub(super) async fn call_back(
+    State(hosts): State<Arc<Hosts>>,
+    Path(address): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Result<StatusCode, ApiError> {
+    let refused = || {
+        ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "the token is not that of this host's latest install",
+        )
+    };
+    let (slot, token) =
+        hosts.get(&address).zip(access::bearer_token(&headers)).ok_or_else(refused)?;
+    match hosts.apply(&slot, Holder::Anyone, Event::CalledBack { token_hash: token.hash() }).await {
+        Ok(()) => Ok(StatusCode::NO_CONTENT),
+        Err(UpdateError::Gone | UpdateError::Rejected(_)) => Err(refused()),
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,34 @@
+//! The API that agents and installed systems call: Assisted REST v2, with Muster's additions.
+
+mod caller;
+mod enrol;
+mod error;
+mod install;
+mod steps;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post, put};
+use muster_assisted_api::rest::BASE_PATH;
+
+use crate::hosts::Hosts;
+
+/// The largest request. The inventory of a host with 200 disks is a quarter of it, and it must fit in etcd.
+const MAX_BODY: usize = 1 << 20;
+
+pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
+    let all = format!("{BASE_PATH}/infra-envs/{{infra_env_id}}/hosts");
+    let one = format!("{all}/{{host_id}}");
+    Router::new()
+        .route(&all, post(enrol::enrol))
+        .route(&format!("{one}/instructions"), get(steps::poll).post(steps::reply))
+        .route(&format!("{one}/progress"), put(install::progress))
+        .route(&format!("{one}/muster/steps/{{step_id}}/progress"), put(steps::progress))
+        .route(&format!("{one}/muster/installs/{{install_id}}"), get(install::bundle))
+        .route(&format!("{one}/muster/installs/{{install_id}}/image"), get(install::image))
+        .route(&install::callback_path("{namespace}", "{name}"), post(install::call_back))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .with_state(hosts)
+}

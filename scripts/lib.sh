@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# What the scripts share: where things are, and how a fresh machine gets what they need.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
+export PATH=$root/target/tools/bin:$PATH:$HOME/.cargo/bin:/usr/sbin:/sbin
+# The fixed surface puts the programs in target/release.
+export CARGO_TARGET_DIR=$root/target
+
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# need_packages TOPIC...: installs what scripts/packages/TOPIC.txt lists, on Debian and Ubuntu.
+need_packages() {
+    local topic package wanted=() missing=()
+    for topic; do
+        mapfile -t -O "${#wanted[@]}" wanted < <(grep -Ev '^[[:space:]]*(#|$)' "$root/scripts/packages/$topic.txt")
+    done
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian or Ubuntu, so nothing is installed. What these packages hold is needed:" >&2
+        printf '%s\n' "${wanted[@]}" | sort -u | paste -sd' ' | fold -s >&2
+        return
+    fi
+    for package in "${wanted[@]}"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    ((EUID == 0)) || command -v sudo >/dev/null || fail "install those packages as root, and run this again"
+    # A source that has nothing to do with us may be unreachable.
+    as_root apt-get update -qq >&2 || true
+    # All are named, because apt may remove one that is installed to make way for another.
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends --no-upgrade \
+        "${missing[@]}" >&2
+    for package in "${wanted[@]}"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$package" >&2
+    done
+}
+
+# from_conda_forge NAME PACKAGE...: installs the packages in a cached folder of their own, and prints its path.
+from_conda_forge() {
+    local folder=$cache/tools/$1
+    shift
+    if [[ $(cat "$folder/.packages" 2>/dev/null) != "$*" ]]; then
+        echo "Installing $* from conda-forge" >&2
+        rm -rf "$folder"
+        mkdir -p "$cache/tools"
+        if command -v micromamba >/dev/null; then
+            micromamba create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "$@" >&2 || return
+        else
+            python3 -m venv "$cache/tools/rattler" >&2 || return
+            "$cache/tools/rattler/bin/pip" install --quiet py-rattler >&2 || return
+            "$cache/tools/rattler/bin/python" "$root/scripts/conda_install.py" "$folder" "$@" >&2 || return
+        fi
+        echo "$*" >"$folder/.packages"
+    fi
+    echo "$folder"
+}
+
+# link_tools FOLDER PROGRAM...: puts those programs of FOLDER/bin on the scripts' PATH.
+link_tools() {
+    local folder=$1 program
+    shift
+    mkdir -p "$root/target/tools/bin"
+    for program; do
+        ln -sf "$folder/bin/$program" "$root/target/tools/bin/$program"
+    done
+}
+
+need_rust() {
+    local least found folder
+    least=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+    found=$(cargo --version 2>/dev/null | cut -d' ' -f2) || true
+    [[ -z $found ]] || ! printf '%s\n' "$least" "$found" | sort -CV || return 0
+    folder=$(from_conda_forge rust "rust>=$least") || fail "install Rust $least or newer, for instance with rustup"
+    link_tools "$folder" cargo cargo-clippy cargo-fmt clippy-driver rustc rustdoc rustfmt
+    # That build's own linker has an older C library than the one that libudev was built for.
+    mkdir -p "$root/target/tools/bin"
+    ln -sf "$(command -v cc)" "$root/target/tools/bin/x86_64-conda-linux-gnu-cc"
+    hash -r
+}

@@ -1,0 +1,109 @@
+//! A bad image shows on its InstallProfile, and costs no disk.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::approval;
+use crate::lab::{Image, Run, Site, workspace};
+
+#[test]
+fn each_fault_of_a_profile_is_named_there() {
+    let site = Site::start();
+    let good = site.tiny_image("good.raw");
+    std::fs::write(site.path("www/notes.txt"), "no disk image ".repeat(1000)).unwrap();
+    let with_url = |url: &str| Image { url: url.into(), checksum: good.checksum.clone() };
+    let with_checksum = |checksum: &str| Image { url: good.url.clone(), checksum: checksum.into() };
+    let cases = [
+        ("missing", with_url(&site.url_of("missing.raw")), json!({}), "404"),
+        (
+            "dead",
+            with_url("http://user:hunter2@127.0.0.1:9/os.raw"),
+            json!({}),
+            "False ImageUnavailable",
+        ),
+        ("local", with_url("file:///etc/hostname"), json!({}), "HTTP"),
+        (
+            "wrong",
+            with_checksum(&format!("sha256:{}", "0".repeat(64))),
+            json!({}),
+            &good.checksum[7..],
+        ),
+        ("short", with_checksum("sha256:abc"), json!({}), "False ImageUnavailable"),
+        ("text", site.published("notes.txt"), json!({}), "no partition table"),
+        (
+            "secret",
+            with_url(&good.url),
+            json!({"userDataRef": {"name": "none"}}),
+            "the Secret none of spec.userDataRef",
+        ),
+        (
+            "size",
+            with_url(&good.url),
+            json!({"requirements": {"worker": {"minMemory": "8GB"}}}),
+            r#""8GB" is not a size"#,
+        ),
+    ];
+    cases.iter().for_each(|(name, image, spec, _)| site.profile(name, image, spec.clone()));
+    for (name, _, _, cause) in cases {
+        let ready = site.await_condition(&format!("installprofile/{name}"), "Ready", cause);
+        assert!(ready.starts_with("False") && !ready.contains("hunter2"), "{ready}");
+    }
+    assert!(!site.log().contains("hunter2"));
+}
+
+#[test]
+fn a_host_waits_for_its_image_and_then_needs_no_mirror() {
+    let mut site = Site::start();
+    let image = Image { url: site.url_of("late.raw"), ..site.tiny_image("early.raw") };
+    site.profile("os", &image, json!({}));
+    site.infra_env("lab", json!({"installProfileRef": {"name": "os"}}));
+    let _hosts = site.simulate("hosts", &site.config("lab"), "--hosts 2");
+    let agents = site.await_agents(2);
+    site.patch(&agents[0].object(), approval());
+    assert!(site.await_waiting(&agents[0], "404").contains("the InstallProfile os is not ready"));
+
+    std::fs::rename(site.path("www/early.raw"), site.path("www/late.raw")).unwrap();
+    assert_eq!(site.await_stage(&agents[0], "Done")["install"]["imageChecksum"], image.checksum);
+
+    std::fs::remove_file(site.path("www/late.raw")).unwrap();
+    site.kill_service();
+    site.start_service();
+    site.patch(&agents[1].object(), approval());
+    site.await_stage(&agents[1], "Done");
+}
+
+#[test]
+fn the_cache_stays_within_its_bound() {
+    let mut site = Site::start_with(&["--image-cache-size", "3Mi"]);
+    let mut images = ["one.raw", "two.raw"].into_iter().map(|name| {
+        site.tiny_image(name);
+        let output = format!("of={}", site.path(&format!("www/{name}")).display());
+        Command::new("dd")
+            .args(["if=/dev/urandom", &output, "bs=1M", "seek=2", "count=2", "conv=notrunc"])
+            .succeed();
+        site.published(name)
+    });
+    let (one, two) = (images.next().unwrap(), images.next().unwrap());
+    site.profile("one", &one, json!({}));
+    site.await_condition("installprofile/one", "Ready", "True");
+    site.profile("two", &two, json!({}));
+    site.await_condition("installprofile/two", "Ready", "raise --image-cache-size");
+
+    site.kubectl("delete installprofile one").succeed();
+    site.kill_service();
+    site.start_service();
+    site.await_condition("installprofile/two", "Ready", "True");
+    assert_eq!(std::fs::read_dir(site.path("data/images")).unwrap().count(), 1);
+}
+
+#[test]
+fn the_example_manifests_are_accepted() {
+    let site = Site::start();
+    let applied =
+        site.kubectl("apply --dry-run=server -f").arg(workspace().join("docs/examples")).succeed();
+    assert!(
+        applied.lines().filter(|line| line.starts_with("installprofile")).count() >= 3,
+        "{applied}"
+    );
+}

@@ -1,0 +1,55 @@
+//! Disk images to install, on the lab's web server.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::Command;
+
+use super::{HOST, Run, Site, workspace};
+
+pub struct Image {
+    pub url: String,
+    pub checksum: String,
+}
+
+impl Site {
+    /// A real Debian with cloud-init, checked by the URL of its sums file.
+    pub fn debian(&self) -> Image {
+        let built = std::env::var("MUSTER_OS_IMAGE")
+            .unwrap_or_else(|_| Command::new(workspace().join("scripts/os-image")).succeed());
+        std::os::unix::fs::symlink(built, self.path("www/debian")).unwrap();
+        Image {
+            url: self.url_of("debian/debian.raw.zst"),
+            checksum: self.url_of("debian/SHA256SUMS"),
+        }
+    }
+
+    /// A partition table and little else.
+    pub fn tiny_image(&self, name: &str) -> Image {
+        let path = self.path(&format!("www/{name}"));
+        File::create(&path).unwrap().set_len(8 << 20).unwrap();
+        Command::new("sgdisk").args(["--new=1:0:0", "--typecode=1:ef00"]).arg(&path).succeed();
+        std::os::unix::fs::FileExt::write_all_at(
+            &File::options().write(true).open(&path).unwrap(),
+            b"\xeb\xfe",
+            0,
+        )
+        .unwrap();
+        self.published(name)
+    }
+
+    /// The file `name` in the web server's folder.
+    pub fn published(&self, name: &str) -> Image {
+        Image {
+            url: self.url_of(name),
+            checksum: format!("sha256:{}", sha256(&self.path(&format!("www/{name}")))),
+        }
+    }
+
+    pub fn url_of(&self, name: &str) -> String {
+        format!("http://{HOST}:8000/{name}")
+    }
+}
+
+pub(super) fn sha256(path: &Path) -> String {
+    Command::new("sha256sum").arg(path).succeed()[..64].into()
+}

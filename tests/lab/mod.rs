@@ -1,0 +1,94 @@
+//! One test's world: a folder and a network of its own, a service, a web server and machines.
+
+mod images;
+mod process;
+mod qemu;
+mod site;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use images::Image;
+pub use process::{Daemon, Run};
+pub use qemu::{Disk, Firmware, Machine, Vm};
+pub use site::{Agent, SERVICE, Site};
+
+/// The lab's host, as QEMU's user network shows it to a guest.
+pub const HOST: &str = "10.0.2.2";
+
+/// Generous, because it is reached only by a test that fails.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// One of Muster's programs, from the folder that `scripts/test` built them in.
+pub fn program(name: &str) -> Command {
+    let folder = std::env::var_os("MUSTER_PROGRAMS")
+        .map_or_else(|| workspace().join("target/release"), PathBuf::from);
+    Command::new(folder.join(name))
+}
+
+/// Tries `attempt` until it gives a value, and fails with its last complaint if it never does.
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let patience = std::env::var("MUSTER_TEST_PATIENCE")
+        .map_or(PATIENCE, |s| Duration::from_secs(s.parse().unwrap()));
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(complaint) => assert!(start.elapsed() < patience, "gave up waiting: {complaint}"),
+        }
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1)),
+        );
+    }
+}
+
+/// Waits until the text that `read` gives holds `wanted`, and returns it.
+#[track_caller]
+pub fn eventually_says(wanted: &str, mut read: impl FnMut() -> String) -> String {
+    eventually(|| {
+        let text = read();
+        if text.contains(wanted) { Ok(text) } else { Err(format!("{wanted:?} is not in:\n{text}")) }
+    })
+}
+
+/// A test's folder. That of a test that fails is kept.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("muster-lab-").tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.disable_cleanup(true);
+            eprintln!("the lab's logs and disks are kept in {}", self.0.path().display());
+        }
+    }
+}
+
+/// Moves this thread, and all that it starts from now on, to a network that holds nothing but the lab.
+#[allow(unsafe_code)]
+pub fn isolate_network() {
+    // SAFETY: the call takes no pointer, and changes only this thread's view of the network.
+    let result = unsafe { libc::unshare(libc::CLONE_NEWNET) };
+    assert_eq!(result, 0, "cannot make a network namespace; run the tests with scripts/test");
+    ip("link set lo up");
+    ip(&format!("address add {HOST}/32 dev lo"));
+}
+
+pub fn ip(arguments: &str) -> String {
+    Command::new("ip").args(arguments.split(' ')).succeed()
+}

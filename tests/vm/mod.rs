@@ -1,0 +1,3 @@
+//! Real machines, as far as QEMU makes them.
+
+mod main_job;

@@ -8,6 +8,7 @@ mod machine;
 mod service;
 mod session;
 mod simulate;
+mod static_network;
 mod write_command;
 
 use std::path::PathBuf;
@@ -22,6 +23,12 @@ use tracing_subscriber::EnvFilter;
 enum Command {
     /// Enrol this machine, report its hardware, and write the disk that an operator approves.
     Run {
+        /// What `muster infraenv config` prints
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Set up this host's static network, if the ISO has one. The live image runs this as it boots.
+    Prepare {
         /// What `muster infraenv config` prints
         #[arg(long, value_name = "FILE")]
         config: PathBuf,
@@ -42,6 +49,7 @@ fn main() -> ExitCode {
 
     let outcome = match command {
         Command::Run { config } => machine::run(&config),
+        Command::Prepare { config } => static_network::prepare(&config),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Inventory(arguments) => inventory::run(arguments),
         Command::Write(arguments) => write_command::run(arguments),

@@ -67,6 +67,9 @@ pub struct AgentConfig {
     /// Public keys that may log in to the live system as root.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ssh_authorized_keys: Vec<String>,
+    /// Networks for hosts that are not to ask DHCP.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub static_networks: Vec<crate::static_network::StaticNetwork>,
 }
 
 fn first_version() -> u32 {

@@ -6,6 +6,7 @@ use crate::inventory::{
     self, DiskContents, DiskDetails, InterfaceDetails, Inventory, MachineDetails,
 };
 use crate::quantity;
+use crate::static_network::AppliedNetwork;
 
 /// What the agent last reported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,9 @@ pub struct Hardware {
     /// Storage controllers that have no driver or have not answered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub silent_storage_controllers: Vec<String>,
+    /// The static network that the host took from its ISO.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub static_network: Option<AppliedNetwork>,
     /// What Muster reports beyond upstream.
     pub details: MachineDetails,
 }
@@ -328,6 +332,7 @@ impl From<Inventory> for Hardware {
             disks: inventory.disks.into_iter().map(Disk::from).collect(),
             silent_storage_controllers: inventory.silent_storage_controllers,
             details: inventory.details,
+            static_network: inventory.static_network,
         }
     }
 }

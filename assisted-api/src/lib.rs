@@ -13,4 +13,5 @@ pub mod quantity;
 #[cfg(feature = "resources")]
 pub mod resources;
 pub mod rest;
+pub mod static_network;
 pub mod text;

@@ -68,7 +68,7 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> anyhow::
         &options.base_images,
     )
     .await?;
-    let hosts = Hosts::start(client, infra_envs, profiles, options.max_installs).await;
+    let hosts = Hosts::start(client, infra_envs, profiles, options.max_installs).await?;
 
     let media = media::routes(Arc::clone(&hosts));
     let kubernetes = store

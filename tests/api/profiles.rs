@@ -22,7 +22,12 @@ fn each_fault_of_a_profile_is_named_there() {
             json!({}),
             "False ImageUnavailable",
         ),
-        ("local", with_url("file:///etc/hostname"), json!({}), "HTTP"),
+        (
+            "local",
+            with_url("file:///etc/hostname"),
+            json!({}),
+            "expected an http:// or https:// URL",
+        ),
         (
             "wrong",
             with_checksum(&format!("sha256:{}", "0".repeat(64))),

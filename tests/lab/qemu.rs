@@ -130,14 +130,12 @@ impl Machine {
             "-serial",
             "stdio",
         ]);
-        qemu.args([
-            "-accel",
-            if has_kvm { "kvm" } else { "tcg" },
-            "-device",
-            "virtio-rng-pci",
-            "-device",
-            "virtio-scsi-pci,id=scsi",
-        ]);
+        qemu.args(if has_kvm {
+            ["-accel", "kvm", "-cpu", "host"]
+        } else {
+            ["-accel", "tcg", "-cpu", "Nehalem"]
+        });
+        qemu.args(["-device", "virtio-rng-pci", "-device", "virtio-scsi-pci,id=scsi"]);
         qemu.arg("-qmp")
             .arg(format!("unix:{},server=on,wait=off", self.folder.join("qmp").display()));
         if let Some(options) = &self.user_network {

@@ -29,7 +29,12 @@ pub(super) fn gather(
         FirstBoot::new(order.install_id.parse().map_err(|_| damaged("an install id"))?, kind);
     data.hostname = Some(bundle.hostname.clone());
     data.ssh_keys.clone_from(&bundle.ssh_authorized_keys);
-    data.network = working_network(machine);
+    data.network = match crate::static_network::carried(&config.static_networks, machine) {
+        Some(network) => network.map_err(|why| {
+            Fault::Final(format!("the static network cannot be installed: {why}"))
+        })?,
+        None => working_network(machine),
+    };
     data.files = callback::files(service, &config.ca, bundle);
     data.units = vec![callback::UNIT.into()];
     if let Some(encoded) = &bundle.user_data {

@@ -34,7 +34,9 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
         .context("cannot keep this boot's key")?;
     let service = Service::new(&config, &key)?;
     tracing::info!("muster-agent {} is enrolling at {}", env!("CARGO_PKG_VERSION"), config.url);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Two, so that decrypting an image leaves one for the heartbeat.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(session::attend(
         &service,
         &ThisMachine { config, live, surveyed: AtomicU64::default() },
@@ -93,7 +95,10 @@ fn percent(done: u64, total: u64) -> u8 {
 impl Machine for ThisMachine {
     async fn survey(&self) -> inventory::Machine {
         self.surveyed.store(blocking(inventory::change_token).await, Ordering::Relaxed);
-        blocking(inventory::survey).await
+        let mut machine = blocking(inventory::survey).await;
+        machine.inventory.static_network =
+            crate::static_network::report(&self.config.static_networks, &machine);
+        machine
     }
 
     async fn changed(&self) {

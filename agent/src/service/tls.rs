@@ -16,7 +16,7 @@ pub(super) fn client_config(ca_pem: &str) -> anyhow::Result<ClientConfig> {
     for certificate in CertificateDer::pem_slice_iter(ca_pem.as_bytes()) {
         roots.add(certificate.context(not_a_certificate)?).context(not_a_certificate)?;
     }
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let provider = Arc::new(provider());
     let chain = WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
         .build()
         .context(not_a_certificate)?;
@@ -28,6 +28,18 @@ pub(super) fn client_config(ca_pem: &str) -> anyhow::Result<ClientConfig> {
     // A resumed session skips the certificate.
     config.resumption = Resumption::disabled();
     Ok(config)
+}
+
+/// Without the processor's help, as under emulation, AES would make the download the slowest part of an install.
+fn provider() -> rustls::crypto::CryptoProvider {
+    let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+    #[cfg(target_arch = "x86_64")]
+    if !std::arch::is_x86_feature_detected!("aes") {
+        provider.cipher_suites.sort_by_key(|suite| {
+            suite.suite() != rustls::CipherSuite::TLS13_CHACHA20_POLY1305_SHA256
+        });
+    }
+    provider
 }
 
 #[derive(Debug)]

@@ -11,6 +11,8 @@ pub use details::{
 pub use disk::{Disk, DiskContents, Eligibility, Signature};
 use serde::{Deserialize, Serialize};
 
+use crate::static_network::AppliedNetwork;
+
 /// Everything that the agent found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +45,9 @@ pub struct Inventory {
     /// Storage controllers that have no driver or have not answered, each as a sentence. Disks may hide behind them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub silent_storage_controllers: Vec<String>,
+    /// The static network that the host took from its ISO.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub static_network: Option<AppliedNetwork>,
     /// Muster's other additions.
     pub details: MachineDetails,
 }

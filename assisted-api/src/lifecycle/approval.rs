@@ -23,6 +23,12 @@ pub(super) fn settle(
         return;
     }
     if record.running_install().is_some() {
+        // An edit made now takes effect on disks that have changed by then, so it is no informed decision.
+        if let Some(approval) = &mut record.approval {
+            approval.choice.take_if(|_| approval.requested_disk != request.disk);
+            approval.requested_disk.clone_from(&request.disk);
+            approval.generation = request.generation;
+        }
         return;
     }
     let is_new = record.approval.is_none();

@@ -136,6 +136,8 @@ pub struct Context {
     pub profiles: BTreeMap<String, Profile>,
     /// Another approved host that has the same hostname.
     pub hostname_rival: Option<String>,
+    /// The static network that the InfraEnv's ISO now has for this host.
+    pub static_network: Option<crate::static_network::AppliedNetwork>,
     /// Why an install that is otherwise ready cannot start now.
     pub delay: Option<String>,
 }

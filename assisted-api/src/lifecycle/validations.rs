@@ -48,7 +48,11 @@ impl Validation {
 
     /// The heading that upstream files it under.
     pub fn category(&self) -> &'static str {
-        if self.id == "connected" { "network" } else { "hardware" }
+        if matches!(self.id.as_str(), "connected" | "static-network-current") {
+            "network"
+        } else {
+            "hardware"
+        }
     }
 }
 
@@ -108,6 +112,18 @@ pub(super) fn validate(
         "hostname-unique",
         context.hostname_rival.as_ref().map(taken).map_or(Ok("The hostname is unique"), Err),
     );
+
+    if let Some(wanted) = &context.static_network {
+        let is_taken =
+            hardware.static_network.as_ref().is_some_and(|taken| taken.digest == wanted.digest);
+        let stale = || {
+            format!(
+                "the host booted an ISO without the present NMStateConfig {}; boot it from a new download",
+                wanted.name
+            )
+        };
+        check("static-network-current", require(is_taken, "The host has its NMStateConfig", stale));
+    }
 
     let (cpus, least) = (hardware.cpu.count, target.minimum.cpus);
     let few = || format!("the host has {cpus} CPUs, and its role needs {least}");

@@ -147,7 +147,13 @@ impl Report<'_> {
                 let is_edited = (!request.hostname.is_empty()
                     && request.hostname != install.hostname)
                     || request.role != install.role
-                    || approval.is_some_and(|approval| approval.requested_disk != request.disk);
+                    || approval.is_some_and(|approval| {
+                        approval
+                            .choice
+                            .as_ref()
+                            .is_none_or(|choice| choice.disk.identity != install.disk.identity)
+                            && install.stage.may_write()
+                    });
                 is_edited.then(|| "role, hostname and disk were fixed when the install started; edits reach the next one".into())
             }
             None => {
@@ -227,6 +233,24 @@ impl Report<'_> {
         let record = &self.host.record;
         if self.spent.is_some_and(|install| install.is_overdue(self.context.now)) {
             conditions.set("BootOverdue", true, "NoCallBack", OVERDUE);
+        }
+        if let Some(network) =
+            self.host.hardware.as_ref().and_then(|hardware| hardware.static_network.as_ref())
+        {
+            match network.problems.as_slice() {
+                [] => conditions.set(
+                    "StaticNetworkApplied",
+                    true,
+                    "Applied",
+                    format!("The host has the NMStateConfig {}", network.name),
+                ),
+                problems => conditions.set(
+                    "StaticNetworkApplied",
+                    false,
+                    "PartlyApplied",
+                    problems.join(" | "),
+                ),
+            }
         }
         if let Some(other) = &record.collides_with {
             let message = format!(

@@ -108,7 +108,6 @@ impl InfraEnvSpec {
             ("additionalTrustBundle", self.additional_trust_bundle.is_some()),
             ("additionalNTPSources", self.additional_ntp_sources.is_some()),
             ("ntpSources", self.ntp_sources.is_some()),
-            ("nmStateConfigLabelSelector", self.nm_state_config_label_selector.is_some()),
         ]
     }
 }

@@ -1,14 +1,19 @@
 //! Muster's Kubernetes resources. Upstream's kinds keep upstream's group, version, fields and columns.
 
 mod agent;
+mod agent_classification;
 mod agent_report;
 mod condition;
 mod infra_env;
 mod install_profile;
 pub mod labels;
+mod nm_state_config;
 mod reference;
 
 pub use agent::{Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress};
+pub use agent_classification::{
+    AgentClassification, AgentClassificationSpec, AgentClassificationStatus,
+};
 pub use condition::{Condition, Conditions};
 pub use infra_env::{
     AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,
@@ -19,9 +24,16 @@ pub use install_profile::{
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+pub use nm_state_config::{NmStateConfig, NmStateConfigSpec};
 pub use reference::{LocalReference, Reference};
 
 /// The definitions of all of Muster's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![Agent::crd(), InfraEnv::crd(), InstallProfile::crd()]
+    vec![
+        Agent::crd(),
+        InfraEnv::crd(),
+        InstallProfile::crd(),
+        NmStateConfig::crd(),
+        AgentClassification::crd(),
+    ]
 }

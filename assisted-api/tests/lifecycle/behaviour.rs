@@ -167,6 +167,18 @@ fn the_agent_refuses_a_change_that_the_service_never_heard_of() {
 }
 
 #[test]
+fn a_generation_raised_during_an_install_does_not_cover_what_the_disk_holds_later() {
+    let mut world = World::booted(&[Nothing]);
+    world.approve("/dev/sda");
+    world.start();
+    world.edit(|request| request.generation = 2);
+    world.drives[0].holds = data("db");
+    world.boot();
+    world.obey(true);
+    world.assert_waits("has changed since it was approved");
+}
+
+#[test]
 fn an_approval_given_sight_unseen_covers_only_a_blank_disk() {
     for (holds, written) in [(Nothing, 1), (data("db"), 0)] {
         let mut world = World::new(&[holds]);

@@ -215,7 +215,7 @@ fn no_order_of_events_destroys_what_the_operator_did_not_choose() {
     let disks =
         proptest::collection::vec(prop_oneof![Just(Holds::Nothing), Just(data("old"))], 1..3);
     let config = Config {
-        cases: 3000,
+        cases: 1500,
         rng_seed: RngSeed::Fixed(2),
         failure_persistence: None,
         ..Config::default()

@@ -23,6 +23,7 @@ use tokio::sync::{Semaphore, broadcast, oneshot};
 pub(crate) use update::{Holder, UpdateError};
 
 use self::registry::{Change, Registry};
+use crate::classifications::Classifications;
 use crate::cluster::{self, lock};
 use crate::infra_envs::InfraEnvs;
 use crate::profiles::Profiles;
@@ -35,6 +36,7 @@ pub(crate) struct Hosts {
     pub(crate) client: Client,
     pub(crate) infra_envs: Arc<InfraEnvs>,
     pub(crate) profiles: Arc<Profiles>,
+    classifications: Classifications,
     registry: Mutex<Registry>,
     reconciles: Semaphore,
     max_installs: usize,
@@ -49,11 +51,13 @@ impl Hosts {
         infra_envs: Arc<InfraEnvs>,
         profiles: Arc<Profiles>,
         max_installs: usize,
-    ) -> Arc<Self> {
+    ) -> anyhow::Result<Arc<Self>> {
+        let classifications = Classifications::start(client.clone()).await?;
         let this = Arc::new(Self {
             client,
             infra_envs,
             profiles,
+            classifications,
             registry: Mutex::default(),
             reconciles: Semaphore::new(PARALLEL_RECONCILES),
             max_installs,
@@ -61,11 +65,12 @@ impl Hosts {
         });
         tokio::spawn(Arc::clone(&this).follow(this.infra_envs.changes.subscribe()));
         tokio::spawn(Arc::clone(&this).follow(this.profiles.changes.subscribe()));
+        tokio::spawn(Arc::clone(&this).follow(this.classifications.changes.subscribe()));
         let (listed, is_listed) = oneshot::channel();
         tokio::spawn(Arc::clone(&this).watch(listed));
         let _ = is_listed.await;
         tokio::spawn(Arc::clone(&this).sweep());
-        this
+        Ok(this)
     }
 
     pub(crate) fn get(&self, address: &Address) -> Option<Arc<Slot>> {
@@ -189,6 +194,9 @@ impl Hosts {
     async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP).await;
+            self.classifications
+                .count(&self.all().iter().map(|slot| slot.agent()).collect::<Vec<_>>())
+                .await;
             let now = cluster::now();
             let mut room = self.max_installs.saturating_sub(lock(&self.registry).active_installs());
             for slot in self.all() {

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::registry::{self, key_hash};
 use super::{Frozen, Hosts, Slot};
+use crate::classifications;
 use crate::cluster::{self, lock};
 
 /// How often an update is tried against a newer Agent before the caller is told to come back.
@@ -197,6 +198,14 @@ impl Hosts {
             profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();
         context.hostname_rival =
             lock(&self.registry).hostname_rival(&slot.address, &registry::hostname(agent));
+        let enrolment = record.and_then(|record| record.enrolment.as_ref());
+        context.static_network = enrolment.and_then(|enrolment| {
+            self.infra_envs.static_network(
+                namespace,
+                &enrolment.infra_env,
+                &enrolment.identity.mac_addresses,
+            )
+        });
         Ok(Snapshot { context, infra_env, profiles })
     }
 
@@ -222,7 +231,7 @@ impl Hosts {
         Ok(())
     }
 
-    /// Adds the labels of the host's InfraEnv and hardware, and leaves all others alone.
+    /// Sets the labels of the host's InfraEnv, hardware and classifications, and leaves all others alone.
     async fn label(
         self: &Arc<Self>,
         agent: &Agent,
@@ -231,7 +240,20 @@ impl Hosts {
         let hardware = agent.status.as_ref().and_then(|status| status.inventory.as_ref());
         let mut wanted = infra_env.map(InfraEnv::agent_labels).unwrap_or_default();
         wanted.extend(hardware.map(labels::from_hardware).unwrap_or_default());
-        wanted.retain(|key, value| agent.labels().get(key) != Some(value));
+        let namespace = agent.namespace().unwrap_or_default();
+        wanted.extend(
+            hardware
+                .map(|hardware| self.classifications.labels(&namespace, hardware))
+                .unwrap_or_default(),
+        );
+        let lapsed = agent.labels().keys().filter(|key| {
+            key.starts_with(classifications::LABEL_PREFIX) && !wanted.contains_key(*key)
+        });
+        let changed = wanted.iter().filter(|(key, value)| agent.labels().get(*key) != Some(value));
+        let wanted: BTreeMap<_, _> = lapsed
+            .map(|key| (key, None))
+            .chain(changed.map(|(key, value)| (key, Some(value))))
+            .collect();
         if !wanted.is_empty() {
             let patch = json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted}});
             self.remember(

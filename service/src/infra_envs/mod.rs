@@ -2,6 +2,7 @@
 
 mod config;
 mod credentials;
+mod networks;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -18,7 +19,10 @@ use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
 use muster_assisted_api::config::AgentConfig;
 use muster_assisted_api::lifecycle::Notice;
+use muster_assisted_api::resources::NmStateConfig;
 use muster_assisted_api::resources::{BootArtifacts, Conditions, InfraEnv, InfraEnvStatus, labels};
+use muster_assisted_api::static_network::{AppliedNetwork, StaticNetwork};
+use muster_assisted_api::text;
 use muster_image::{BaseImage, BootMedia};
 use tokio::sync::broadcast;
 
@@ -38,6 +42,15 @@ pub(crate) struct Environment {
     /// Where its boot media are, without a file name.
     pub(crate) media_url: String,
     pub(crate) media: Option<BootMedia>,
+    networks: Vec<StaticNetwork>,
+}
+
+/// Boot media that can be downloaded.
+struct Served {
+    url: String,
+    etag: String,
+    /// Network settings that have no effect.
+    unused: Vec<String>,
 }
 
 /// Every InfraEnv.
@@ -48,6 +61,7 @@ pub(crate) struct InfraEnvs {
     base_folders: Vec<PathBuf>,
     base: Mutex<Option<BaseImage>>,
     objects: Store<InfraEnv>,
+    network_configs: Store<NmStateConfig>,
     environments: Mutex<HashMap<ObjectRef<InfraEnv>, Arc<Environment>>>,
     last_refusals: Mutex<HashMap<ObjectRef<InfraEnv>, Instant>>,
     /// Names each namespace in which an InfraEnv has changed.
@@ -71,7 +85,16 @@ impl InfraEnvs {
         let controller = Controller::new(api.clone(), watcher::Config::default())
             .owns(Api::<Secret>::all(client.clone()), own_secrets);
         let (objects, changes) = cluster::mirror(api.clone()).await?;
+        let (network_configs, network_changes) =
+            cluster::mirror(Api::<NmStateConfig>::all(client.clone())).await?;
+        let network_changes =
+            futures::stream::unfold(network_changes.subscribe(), |mut changes| async {
+                (changes.recv().await != Err(broadcast::error::RecvError::Closed))
+                    .then_some(((), changes))
+            });
+        let controller = controller.reconcile_all_on(network_changes);
         let this = Arc::new(Self {
+            network_configs,
             client,
             addresses: addresses.clone(),
             ca: ca.into(),
@@ -96,6 +119,19 @@ impl InfraEnvs {
 
     pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<InfraEnv>> {
         self.objects.get(&ObjectRef::new(name).within(namespace))
+    }
+
+    /// What a host with these MAC addresses would report, had it booted the InfraEnv's present ISO.
+    pub(crate) fn static_network(
+        &self,
+        namespace: &str,
+        name: &str,
+        macs: &[String],
+    ) -> Option<AppliedNetwork> {
+        self.get(namespace, name)?;
+        let environment =
+            lock(&self.environments).get(&ObjectRef::new(name).within(namespace)).cloned()?;
+        environment.networks.iter().find(|network| network.is_for(macs)).map(StaticNetwork::applied)
     }
 
     /// The first InfraEnv that still exists and passes `test`.
@@ -138,26 +174,34 @@ impl InfraEnvs {
         Ok(if served.is_ok() { Action::await_change() } else { Action::requeue(RETRY) })
     }
 
-    /// Makes the InfraEnv's media, and gives their URL and the ISO's tag. Hosts can enrol even if that fails.
-    async fn prepare(&self, object: &Arc<InfraEnv>) -> Result<(String, String), String> {
+    /// Makes the InfraEnv's media. Hosts can enrol even if that fails.
+    async fn prepare(&self, object: &Arc<InfraEnv>) -> Result<Served, String> {
         let credentials = Credentials::ensure(&self.client, object)
             .await
             .map_err(|error| format!("{error:#}"))?;
+        let selected = networks::select(object, self.network_configs.state());
+        let networks =
+            selected.as_ref().map(|selected| selected.networks.clone()).unwrap_or_default();
         let site = AgentConfig {
             url: self.addresses.hosts.clone(),
             infra_env_id: credentials.id.clone(),
             token: credentials.token.clone(),
             ca: self.ca.clone(),
+            static_networks: networks.clone(),
             ..AgentConfig::default()
         };
-        let media = self.personalise(object, site).await;
         let media_url = format!("{}/images/{}", self.addresses.media, credentials.media_key);
-        let served = media
-            .as_ref()
-            .map(|media| (media_url.clone(), media.iso().etag().to_owned()))
-            .map_err(String::clone);
+        let made =
+            async { Ok::<_, String>((selected?.unused, self.personalise(object, site).await?)) }
+                .await;
+        let media = made.as_ref().ok().map(|(_, media)| media.clone());
+        let served = made.map(|(unused, media)| Served {
+            url: media_url.clone(),
+            etag: media.iso().etag().into(),
+            unused,
+        });
         let environment =
-            Environment { object: Arc::clone(object), credentials, media_url, media: media.ok() };
+            Environment { object: Arc::clone(object), credentials, media_url, media, networks };
         lock(&self.environments).insert(ObjectRef::from_obj(&**object), Arc::new(environment));
         served
     }
@@ -187,12 +231,16 @@ impl InfraEnvs {
     }
 }
 
-fn status(object: &InfraEnv, served: &Result<(String, String), String>) -> InfraEnvStatus {
+fn status(object: &InfraEnv, served: &Result<Served, String>) -> InfraEnvStatus {
     let previous = object.status.clone().unwrap_or_default();
     let mut status = InfraEnvStatus::default();
     let mut conditions = Conditions::after(&previous.conditions, cluster::now());
     match served {
-        Ok((url, etag)) => {
+        Ok(Served { url, etag, unused }) => {
+            if !unused.is_empty() {
+                let message = text::plain(&format!("These have no effect: {}", unused.join(", ")));
+                conditions.set("NetworkSettingsIgnored", true, "NotUsedByMuster", message);
+            }
             conditions.set("ImageCreated", true, "ImageCreated", "The ISO can be downloaded");
             let unchanged_since =
                 previous.created_time.filter(|_| previous.iso_etag.as_ref() == Some(etag));

@@ -187,6 +187,7 @@ impl ImageCache {
     ) -> anyhow::Result<CachedImage> {
         let mut request = ImageRequest::new(Location::remote(url)?, checksum.parse()?);
         request.scratch = Some(self.folder.clone());
+        request.space_limit = self.limit;
         muster_writer::repack(&request, path, &self.fetcher, job)?;
         self.make_room().and_then(|()| open(path)).inspect_err(|_| drop(fs::remove_file(path)))
     }

@@ -5,6 +5,7 @@ mod check;
 mod cloud_init;
 mod keyfile;
 mod networkd;
+mod nmstate;
 mod values;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,14 @@ pub enum NetworkError {
         text: String,
         /// What is needed.
         expected: &'static str,
+    },
+    /// A part of an nmstate document that cannot be applied.
+    #[error("{path} {problem}")]
+    Document {
+        /// Where it is.
+        path: String,
+        /// What is wrong, and what to do.
+        problem: String,
     },
     /// An interface that is wrong in itself or in relation to the others.
     #[error("interface {name:?}: {problem}")]

@@ -39,6 +39,7 @@ pub fn machine(capture: &Capture) -> Machine {
         .first()
         .or(interfaces.first().map(|interface| &interface.mac_address));
     let inventory = Inventory {
+        static_network: None,
         hostname: system::hostname(capture, any_mac),
         cpu: system::cpu(capture, &smbios),
         memory: system::memory(capture, &smbios),

@@ -1,0 +1,56 @@
+//! The static networks that an InfraEnv's ISO carries.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::core::{Selector, SelectorExt};
+use muster_assisted_api::resources::{InfraEnv, NmStateConfig};
+use muster_assisted_api::static_network::StaticNetwork;
+use muster_writer::network::Network;
+
+/// The NMStateConfigs that an InfraEnv selects.
+#[derive(Default)]
+pub(super) struct Selected {
+    pub(super) networks: Vec<StaticNetwork>,
+    /// Their settings that have no effect.
+    pub(super) unused: Vec<String>,
+}
+
+/// Checks those of `all` that `object` selects. As upstream, an empty selector selects none.
+pub(super) fn select(
+    object: &InfraEnv,
+    mut all: Vec<Arc<NmStateConfig>>,
+) -> Result<Selected, String> {
+    let selector =
+        Selector::try_from(object.spec.nm_state_config_label_selector.clone().unwrap_or_default());
+    let selector = selector.map_err(|why| format!("spec.nmStateConfigLabelSelector: {why}"))?;
+    all.retain(|config| {
+        config.metadata.namespace == object.metadata.namespace
+            && !selector.selects_all()
+            && selector.matches(config.labels())
+    });
+    all.sort_by_key(|config| config.name_any());
+
+    let (mut selected, mut owners) = (Selected::default(), HashMap::new());
+    for network in all.iter().map(|config| config.network()) {
+        let name = &network.name;
+        if network.interfaces.is_empty() {
+            return Err(format!(
+                "the NMStateConfig {name} lists no port, so no host would take it; fill in spec.interfaces"
+            ));
+        }
+        for mac in network.interfaces.iter().map(|port| port.mac_address.to_ascii_lowercase()) {
+            if let Some(other) = owners.insert(mac.clone(), name.clone()) {
+                return Err(format!(
+                    "{mac} is listed in the NMStateConfig {other} and again in {name}; keep one"
+                ));
+            }
+        }
+        let read = network.ports().and_then(|ports| Network::from_nmstate(&network.config, &ports));
+        let (_, unused) = read.map_err(|why| format!("in the NMStateConfig {name}, {why}"))?;
+        selected.unused.extend(unused.into_iter().map(|path| format!("{path} of {name}")));
+        selected.networks.push(network);
+    }
+    Ok(selected)
+}

@@ -1,0 +1,217 @@
+//! What can go wrong, sorted by what the caller should do about it.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::resource::list;
+use crate::secrets::{Secrets, printable};
+use crate::{Fingerprint, MacAddress};
+
+/// The result of talking to a BMC.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. No message holds a password, a session token or an image's path.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument is wrong: the address, the image's URL, a CA bundle.
+    #[error("{0}")]
+    Invalid(String),
+    /// The BMC rejected the login. This client will not offer it again; nor should the caller, as BMCs lock accounts.
+    #[error(
+        "the BMC rejected the user name or password; correct them, and check that the account is not locked"
+    )]
+    Credentials,
+    /// No connection, or no answer in time.
+    #[error("cannot reach the BMC: {0}")]
+    Unreachable(String),
+    /// The TLS handshake failed.
+    #[error("no trusted TLS connection to the BMC: {cause}{}", tls_advice(.presented))]
+    #[non_exhaustive]
+    Tls {
+        /// What rustls objected to.
+        cause: String,
+        /// The certificate that was turned down, if the handshake came that far.
+        presented: Option<Fingerprint>,
+    },
+    /// The BMC lacks something that the operation needs.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The BMC answered with an error, or its task failed.
+    #[error("{0}")]
+    Refused(Box<Refusal>),
+    /// The BMC accepted a change, which did not show before the deadline.
+    #[error("{0}")]
+    NoEffect(String),
+    /// The answer is not Redfish, is too large, or points to another host.
+    #[error("{0}")]
+    Protocol(String),
+    /// The system's network ports do not include [`Options::boot_mac`](crate::Options::boot_mac). Nothing was changed.
+    #[error(
+        "this BMC's machine has no port {expected}, only {}; correct the MAC address or the BMC address",
+        .reported.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    )]
+    #[non_exhaustive]
+    WrongMachine {
+        /// The address that was asked for.
+        expected: MacAddress,
+        /// The addresses that the BMC lists.
+        reported: Vec<MacAddress>,
+    },
+    /// The machine is running and [`IfRunning::Refuse`](crate::IfRunning::Refuse) was given. Nothing was changed.
+    #[error("the machine is running; power it off first, or allow a restart")]
+    Running,
+}
+
+fn tls_advice(presented: &Option<Fingerprint>) -> String {
+    match presented {
+        Some(fingerprint) => format!("; give its CA, or pin its certificate if {fingerprint} is the right one"),
+        None => "; if it speaks plain HTTP add +http to the scheme, and if its TLS is old update its firmware".into(),
+    }
+}
+
+impl Error {
+    /// Whether the same call may succeed later with nothing corrected.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable(_) | Self::NoEffect(_) => true,
+            Self::Refused(refusal) => refusal.is_busy() || refusal.is_server_fault(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// Whether the change may have been made all the same, so that the state is worth a look.
+    pub(crate) fn leaves_doubt(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Unreachable(_))
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.status == 404)
+    }
+
+    pub(crate) fn with_advice(mut self, advice: &[String]) -> Self {
+        let text = match &mut self {
+            Self::Refused(refusal) => &mut refusal.summary,
+            Self::NoEffect(text) => text,
+            _ => return self,
+        };
+        text.extend(advice.iter().map(|line| format!("; {line}")));
+        self
+    }
+}
+
+/// The last part of the message ids that mean "not now".
+const BUSY: [&str; 6] = [
+    "InvalidOperationForSystemState",
+    "ResourceInStandby",
+    "ServiceTemporarilyUnavailable",
+    "ServiceInUnknownState",
+    "SYS518",
+    "UnableToModifyDuringSystemPOST",
+];
+
+/// A BMC's error answer, with its extended messages.
+pub struct Refusal {
+    status: u16,
+    ids: Vec<String>,
+    summary: String,
+    /// The whole answer in lower case. It is searched and never shown, as it may echo a secret.
+    raw: String,
+}
+
+impl Refusal {
+    /// Reads an error body, or a failed task.
+    pub(crate) fn parse(request: &str, status: u16, body: &Value, secrets: &Secrets) -> Self {
+        let error = body.get("error").unwrap_or(body);
+        let messages: Vec<&Value> = [&error["@Message.ExtendedInfo"], &error["Messages"]]
+            .into_iter()
+            .flat_map(
+                |found| if found.is_object() { std::slice::from_ref(found) } else { list(found) },
+            )
+            .collect();
+        let ids = messages
+            .iter()
+            .map(|message| message.get("MessageId").unwrap_or(&message["MessageID"]));
+        let ids = ids.chain([&error["code"]]).filter_map(Value::as_str);
+        let mut ids: Vec<String> = ids.map(printable).collect();
+        ids.dedup();
+
+        let mut said: Vec<&str> =
+            messages.iter().filter_map(|message| message["Message"].as_str()).collect();
+        if said.is_empty() {
+            said.extend(error["message"].as_str());
+        }
+        let mut detail = said.join(" ");
+        if let Some(id) = ids.first() {
+            detail = format!("{detail} [{id}]");
+        }
+        let outcome =
+            if status < 300 { "its task failed".to_owned() } else { format!("HTTP {status}") };
+        let mut summary = format!("the BMC refused {request} ({outcome})");
+        if !detail.is_empty() {
+            summary = format!("{summary}: {}", printable(&secrets.scrub(&detail)));
+        }
+        if status == 403 {
+            summary.push_str("; check the account's privileges and the BMC's licence");
+        }
+        Self { status, ids, summary, raw: body.to_string().to_lowercase() }
+    }
+
+    /// The HTTP status; below 300 if the request was accepted and its task failed.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// Whether a message has this id, given without registry and version: `ActionParameterMissing`.
+    pub fn has_message(&self, name: &str) -> bool {
+        self.ids.iter().any(|id| id.rsplit('.').next() == Some(name))
+    }
+
+    pub(crate) fn mentions(&self, word: &str) -> bool {
+        self.raw.contains(&word.to_lowercase())
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        matches!(self.status, 429 | 503) || BUSY.iter().any(|name| self.has_message(name))
+    }
+
+    pub(crate) fn is_server_fault(&self) -> bool {
+        self.status >= 500 && self.status != 501
+    }
+
+    pub(crate) fn is_unimplemented(&self) -> bool {
+        matches!(self.status, 404 | 405 | 501)
+    }
+
+    pub(crate) fn wants_etag(&self) -> bool {
+        self.status == 428
+            || self.has_message("PreconditionHeaderMissing")
+            || self.has_message("PreconditionRequired")
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.summary)
+    }
+}
+
+impl fmt::Debug for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Refusal").field(&self.summary).finish()
+    }
+}

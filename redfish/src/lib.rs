@@ -1,0 +1,37 @@
+#![doc = include_str!("../README.md")]
+
+mod address;
+mod bmc;
+mod boot;
+mod check;
+mod error;
+mod flows;
+mod http;
+mod image;
+mod inventory;
+mod mac;
+mod media;
+mod options;
+mod power;
+mod record;
+mod resource;
+mod secrets;
+mod slot;
+mod tls;
+mod vendor;
+mod wait;
+
+pub use address::Address;
+pub use bmc::Bmc;
+pub use boot::{BootDevice, BootMode, Persistence};
+pub use check::Readiness;
+pub use error::{Error, Refusal, Result};
+pub use flows::{Booted, IfRunning};
+pub use image::ImageUrl;
+pub use inventory::{Drive, Hardware, Identity, Nic};
+pub use mac::MacAddress;
+pub use options::{Credentials, Login, Options, Timing};
+pub use power::PowerState;
+pub use record::Recorder;
+pub use slot::Media;
+pub use tls::{Fingerprint, Trust};

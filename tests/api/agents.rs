@@ -97,6 +97,41 @@ fn agents_carry_the_labels_of_their_infra_env_and_hardware() {
 }
 
 #[test]
+fn classifications_label_the_hosts_that_pass_and_count_them() {
+    let (_hosts, site) = populated(&[], 2);
+    let agents = site.await_agents(2);
+    for (name, query) in [
+        ("first", r#".hostname == "sim-0" and .cpu.count >= 32"#),
+        ("odd", ".cpu.count"),
+        ("broken", ".cpu =="),
+    ] {
+        site.apply(&json!({
+            "apiVersion": "agent-install.openshift.io/v1beta1", "kind": "AgentClassification", "metadata": {"name": name},
+            "spec": {"labelKey": name, "labelValue": "yes", "query": query},
+        }));
+    }
+    site.await_condition("agentclassification/broken", "QueryErrors", "not a jq program");
+    site.await_condition("agentclassification/odd", "QueryErrors", "on 2 Agents");
+    site.kubectl(
+        "wait agentclassification/first --for jsonpath={.status.matchedCount}=1 --timeout 10m",
+    )
+    .succeed();
+    let labelled = |label: &str| {
+        site.kubectl(&format!(
+            "get agents -o name -l agentclassification.agent-install.openshift.io/{label}"
+        ))
+        .succeed()
+    };
+    assert!(labelled("first=yes").ends_with(&agents[0].id));
+    assert_eq!(labelled("odd=QUERYERROR-yes").lines().count(), 2);
+
+    site.kubectl("delete agentclassification first").succeed();
+    eventually(|| {
+        Some(()).filter(|()| labelled("first").is_empty()).ok_or("the label stays".into())
+    });
+}
+
+#[test]
 fn auto_approval_still_waits_for_a_role() {
     let site = Site::start();
     site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));

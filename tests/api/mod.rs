@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod networks;
 mod profiles;
 mod serving;
 

@@ -4,6 +4,7 @@ mod images;
 mod process;
 mod qemu;
 mod site;
+mod tray;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -43,7 +43,11 @@ fn main_job(firmware: Firmware) {
         .with_cd(&site.download_iso("lab"))
         .with_disk(&system, "scsi-hd,serial=SYSTEM,bootindex=2")
         .with_disk(&data, "virtio-blk-pci,serial=DATA");
-    let vm = machine.power_on();
+    // Only BIOS gets help: UEFI must choose the disk although the CD is back in its drive.
+    let mut vm = machine
+        .clone()
+        .with(if firmware == Firmware::Bios { Vm::PAUSE_AT_REBOOT } else { "" })
+        .power_on();
     let agent = site.await_agent();
     assert_reported(&site, &agent, &machine);
 
@@ -73,7 +77,14 @@ fn main_job(firmware: Firmware) {
     site.kill_service();
     vm.await_console("cannot reach the service");
     site.start_service();
-    let status = site.await_stage(&agent, "Done");
+    if firmware == Firmware::Bios {
+        site.await_stage(&agent, "Rebooting");
+        vm.reboot_taking_out_an_ejected_cd();
+    }
+    let status = site.await_status(&agent, |status| {
+        assert_ne!(status["debugInfo"]["state"], "installing-pending-user-action");
+        status["progress"]["currentStage"] == "Done"
+    });
     assert_eq!(status["progress"]["installationPercentage"], 100);
     assert_eq!(site.events().matches("InstallStarted").count(), 1);
     let table = site.oc("get agents").succeed();

@@ -1,3 +1,5 @@
 //! Real machines, as far as QEMU makes them.
 
+mod full;
 mod main_job;
+mod writing;

@@ -180,8 +180,15 @@ impl InfraEnvs {
             .await
             .map_err(|error| format!("{error:#}"))?;
         let selected = networks::select(object, self.network_configs.state());
-        let networks =
-            selected.as_ref().map(|selected| selected.networks.clone()).unwrap_or_default();
+        let reference = ObjectRef::from_obj(&**object);
+        let before = lock(&self.environments)
+            .get(&reference)
+            .map(|environment| environment.networks.clone());
+        // A mistake in one NMStateConfig must not release the hosts that wait for theirs.
+        let networks = selected
+            .as_ref()
+            .map_or(before.clone().unwrap_or_default(), |selected| selected.networks.clone());
+        let has_changed = before.as_ref() != Some(&networks);
         let site = AgentConfig {
             url: self.addresses.hosts.clone(),
             infra_env_id: credentials.id.clone(),
@@ -202,7 +209,10 @@ impl InfraEnvs {
         });
         let environment =
             Environment { object: Arc::clone(object), credentials, media_url, media, networks };
-        lock(&self.environments).insert(ObjectRef::from_obj(&**object), Arc::new(environment));
+        lock(&self.environments).insert(reference, Arc::new(environment));
+        if has_changed {
+            let _ = self.changes.send(object.namespace().unwrap_or_default());
+        }
         served
     }
 

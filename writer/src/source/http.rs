@@ -113,14 +113,17 @@ impl Download {
                 Err(Failure::Passing(reason)) => reason,
             };
             self.body = None;
+            let is_first_failure = failing_since.is_none();
             if failing_since.get_or_insert_with(Instant::now).elapsed() >= self.fetcher.patience {
                 return Err(Cause::Unreachable { location: self.label.clone(), reason });
             }
-            tracing::warn!(
-                "fetching {} stopped at byte {}: {reason}; retrying",
-                self.label,
-                self.position
-            );
+            if is_first_failure {
+                tracing::warn!(
+                    "fetching {} stopped at byte {}: {reason}; retrying",
+                    self.label,
+                    self.position
+                );
+            }
             self.wait(pause, std::future::pending::<()>)?;
             pause = LONGEST_PAUSE.min(pause * 2);
         }

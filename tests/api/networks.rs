@@ -1,0 +1,60 @@
+//! NMStateConfigs on their way into an ISO.
+
+use serde_json::{Value, json};
+
+use super::{approval, populated};
+use crate::lab::{Run, Site, eventually_says};
+
+fn apply(site: &Site, name: &str, label: &str, port: Value) {
+    site.apply(&json!({
+        "apiVersion": "agent-install.openshift.io/v1beta1", "kind": "NMStateConfig",
+        "metadata": {"name": name, "labels": {"site": label}},
+        "spec": {"interfaces": [{"name": "eth0", "macAddress": "02:00:00:00:00:00"}], "config": {"interfaces": [port]}},
+    }));
+}
+
+#[test]
+fn a_static_network_is_never_replaced_by_dhcp_in_silence() {
+    let (_hosts, site) = populated(&[], 1);
+    let (agent, plain_iso) =
+        (site.await_agent(), site.get("infraenv/lab")["status"]["isoETag"].take());
+    site.patch(
+        "infraenv/lab",
+        json!({"nmStateConfigLabelSelector": {"matchLabels": {"site": "lab"}}}),
+    );
+    let ipv4 = json!({"enabled": true, "address": [{"ip": "192.0.2.5", "prefix-length": 24}]});
+    apply(&site, "elsewhere", "other", json!({"name": "eth0", "ipv4": ipv4}));
+
+    apply(&site, "mine", "lab", json!({"name": "br0", "type": "linux-bridge"}));
+    site.await_condition(
+        "infraenv/lab",
+        "ImageCreated",
+        r#"in the NMStateConfig mine, config.interfaces[0].type is "linux-bridge""#,
+    );
+
+    apply(&site, "mine", "lab", json!({"name": "eth0", "ipv4": ipv4, "ethtool": {}}));
+    site.await_condition(
+        "infraenv/lab",
+        "NetworkSettingsIgnored",
+        "config.interfaces[0].ethtool of mine",
+    );
+    assert_ne!(site.get("infraenv/lab")["status"]["isoETag"], plain_iso);
+    assert_eq!(site.config("lab")["static_networks"].as_array().unwrap().len(), 1);
+
+    site.patch(&agent.object(), approval());
+    site.await_waiting(&agent, "booted an ISO without the present NMStateConfig mine");
+
+    apply(&site, "elsewhere", "lab", json!({"name": "eth0", "ipv4": ipv4}));
+    site.await_condition(
+        "infraenv/lab",
+        "ImageCreated",
+        "listed in the NMStateConfig elsewhere and again in mine",
+    );
+    assert_eq!(site.status(&agent).get("install"), None);
+
+    site.kubectl("delete nmstateconfigs --all").succeed();
+    site.await_stage(&agent, "Done");
+    eventually_says(plain_iso.as_str().unwrap().trim_matches('"'), || {
+        site.get("infraenv/lab").to_string()
+    });
+}

@@ -1,0 +1,4 @@
+//! The slow tests, which only `scripts/test --full` runs.
+
+mod ignition;
+mod networks;

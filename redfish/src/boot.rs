@@ -247,6 +247,19 @@ impl Bmc {
         Ok(control)
     }
 
+    pub(crate) async fn shows_boot(
+        &mut self,
+        control: &BootControl,
+        wanted: &[Setting],
+    ) -> Result<bool> {
+        for place in &control.places {
+            if shows(&self.connection.refresh(place).await?, wanted) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Tries each place and each shape of request until the settings show.
     pub(crate) async fn set_boot(
         &mut self,

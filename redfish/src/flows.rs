@@ -44,7 +44,7 @@ impl Bmc {
     ///
     /// A running machine keeps its power until the BMC has taken the image and the override. The exceptions are a
     /// drive that holds an image which the machine may be running from, a BMC that is busy with the power-on
-    /// self-test, and Dell's configuration import. If a step before the last fails, the ISO is ejected again.
+    /// self-test, and Dell's configuration import. If the override or the power-off fails, the ISO is ejected again.
     pub async fn boot_iso(&mut self, image: &ImageUrl, if_running: IfRunning) -> Result<Booted> {
         let system = self.confirmed_system().await?;
         let running = PowerState::of(&system) != PowerState::Off;
@@ -62,9 +62,9 @@ impl Bmc {
         let media = self.load(&plan, drives, image).await?;
         if let Err(error) = self.arm_and_stop(&plan).await {
             if !matches!(error, Error::Unreachable(_))
-                && let Err(cleanup) = self.eject_from(&plan.system).await
+                && let Err(cleanup) = self.disarm(&plan).await
             {
-                tracing::warn!(bmc = %self.address, error = %cleanup, "the ISO is still inserted");
+                tracing::warn!(bmc = %self.address, error = %cleanup, "the ISO may still be inserted, or be the boot device");
             }
             return Err(error);
         }
@@ -128,6 +128,17 @@ impl Bmc {
                 self.arm(&plan.boot).await
             }
             (outcome, _) => outcome,
+        }
+    }
+
+    /// Keeps a boot that failed half way from surprising the machine at its next restart.
+    async fn disarm(&mut self, plan: &Plan) -> Result<()> {
+        self.eject_from(&plan.system).await?;
+        match &plan.boot {
+            CdBoot::Standard(control, settings) if self.shows_boot(control, settings).await? => {
+                self.disable_override(control).await
+            }
+            _ => Ok(()),
         }
     }
 

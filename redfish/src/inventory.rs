@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::resource::{Resource, list};
-use crate::{Bmc, BootMode, MacAddress, PowerState, Result};
+use crate::{Bmc, BootMode, Error, MacAddress, PowerState, Result};
 
 /// Which machine this is, and its state. A field is `None` where the BMC does not say.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -75,7 +75,7 @@ pub struct Hardware {
     pub memory_bytes: Option<u64>,
     /// The network ports.
     pub nics: Vec<Nic>,
-    /// The disks.
+    /// The disks; none if the BMC cannot list them.
     pub drives: Vec<Drive>,
     /// The BMC's model.
     pub bmc_model: Option<String>,
@@ -134,14 +134,16 @@ impl Bmc {
     }
 
     async fn disks_of(&mut self, system: &Resource) -> Result<Vec<Drive>> {
-        let controllers = self.connection.members(system.link("/Storage")).await?;
+        let controllers = unless_refused(self.connection.members(system.link("/Storage")).await)?;
         let mut links: Vec<_> =
             controllers.iter().flat_map(|controller| controller.links("/Drives")).collect();
         links.sort();
         links.dedup();
-        let mut disks = self.connection.find_all(&links).await?;
+        let mut disks = unless_refused(self.connection.find_all(&links).await)?;
         if disks.is_empty() {
-            for controller in self.connection.members(system.link("/SimpleStorage")).await? {
+            for controller in
+                unless_refused(self.connection.members(system.link("/SimpleStorage")).await)?
+            {
                 let devices = list(controller.at("/Devices")).iter().cloned();
                 disks.extend(devices.map(|body| Resource {
                     body,
@@ -151,6 +153,17 @@ impl Bmc {
             }
         }
         Ok(disks.iter().filter(|disk| disk.at("/Status/State") != "Absent").map(drive).collect())
+    }
+}
+
+/// A BMC may link to storage that it cannot describe, which is no reason to withhold the rest.
+fn unless_refused(outcome: Result<Vec<Resource>>) -> Result<Vec<Resource>> {
+    match outcome {
+        Err(Error::Refused(refusal)) => {
+            tracing::info!("the disks are unknown: {refusal}");
+            Ok(Vec::new())
+        }
+        outcome => outcome,
     }
 }
 

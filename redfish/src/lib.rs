@@ -11,6 +11,8 @@ mod image;
 mod inventory;
 mod mac;
 mod media;
+#[cfg(feature = "mock")]
+pub mod mock;
 mod options;
 mod power;
 mod record;

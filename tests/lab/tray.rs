@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Vm, eventually};
+use super::{Vm, eventually_says};
 
 impl Vm {
     /// The arguments that a machine needs for [`Self::reboot_taking_out_an_ejected_cd`].
@@ -10,14 +10,7 @@ impl Vm {
 
     /// Waits for the guest to reboot. The CD stays in unless the guest has opened the tray.
     pub fn reboot_taking_out_an_ejected_cd(&mut self) {
-        eventually(|| {
-            let status = self.command("query-status", json!({}));
-            if status["status"] == "shutdown" {
-                Ok(())
-            } else {
-                Err("the guest has not rebooted".into())
-            }
-        });
+        self.await_state("shutdown");
         let drives = self.command("query-block", json!({}));
         if drives
             .as_array()
@@ -28,6 +21,11 @@ impl Vm {
             self.command("human-monitor-command", json!({"command-line": "eject cd"}));
         }
         self.command("system_reset", json!({}));
+        self.await_state("prelaunch");
         self.command("cont", json!({}));
+    }
+
+    fn await_state(&mut self, state: &str) {
+        eventually_says(state, || self.command("query-status", json!({}))["status"].to_string());
     }
 }

@@ -1,5 +1,7 @@
 //! Muster's wire messages, host lifecycle and resources. Nothing here does I/O.
 
+#[cfg(feature = "resources")]
+pub mod bare_metal;
 pub mod config;
 pub mod enrolment;
 pub mod hardware;

@@ -39,6 +39,11 @@ pub(crate) fn now() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
+/// Orders the versions of one object.
+pub(crate) fn version(object: &impl Resource) -> Option<u128> {
+    object.meta().resource_version.as_ref()?.parse().ok()
+}
+
 /// Whether the API answered with this HTTP status.
 pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == code)

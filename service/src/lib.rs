@@ -2,6 +2,7 @@
 //!
 //! Everything is stored through the Kubernetes API, so nothing here asks whether that is embedded or a real cluster.
 
+mod bare_metal;
 mod classifications;
 mod cluster;
 mod hosts;

@@ -70,6 +70,8 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> anyhow::
     .await?;
     let hosts = Hosts::start(client, infra_envs, profiles, options.max_installs).await?;
 
+    tokio::spawn(crate::bare_metal::supervise(Arc::clone(&hosts)));
+
     let media = media::routes(Arc::clone(&hosts));
     let kubernetes = store
         .router()

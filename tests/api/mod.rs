@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod bare_metal;
 mod networks;
 mod profiles;
 mod serving;

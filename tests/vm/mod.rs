@@ -2,4 +2,5 @@
 
 mod full;
 mod main_job;
+mod redfish;
 mod writing;

@@ -1,7 +1,7 @@
 //! What an approval covers, and when it stops doing so.
 
 use super::choice::{self, Selector};
-use super::{Approval, Choice, Context, Host, Notice, Profile, Record, Request};
+use super::{Approval, Choice, Context, Host, Notice, Profile, Record, Rejection, Request};
 use crate::hardware::Hardware;
 
 pub(super) const DISK_FIELD: &str = "spec.installation_disk_id";
@@ -41,7 +41,8 @@ pub(super) fn settle(
         }
     });
     // Only a decision about this host, made while its inventory could be read, covers a disk that holds something.
-    let is_informed = is_new || approval.requested_disk != request.disk;
+    let is_automatic = !std::mem::replace(&mut record.was_approved, true) && context.is_paired;
+    let is_informed = if is_new { !is_automatic } else { approval.requested_disk != request.disk };
     let is_new_generation = approval.generation != request.generation;
     approval.requested_disk.clone_from(&request.disk);
     approval.generation = request.generation;
@@ -62,17 +63,43 @@ pub(super) fn settle(
                 let former = record.former_choice.as_ref();
                 approval.choice = selector
                     .and_then(|selector| choose(selector, hardware, former, is_informed).ok());
-                notices.extend(approval.choice.as_ref().map(|choice| {
-                    Notice::normal(
-                        "DiskPinned",
-                        format!("The approval covers the disk {}", choice.disk.id),
-                    )
-                }));
+                notices.extend(approval.choice.as_ref().map(pinned));
             }
         }
     }
     record.approval = Some(approval);
     notices.extend(change.and_then(|why| suspend(record, why)));
+}
+
+/// Lets an approval that was given sight unseen cover the disk as it is now.
+pub(super) fn consent(
+    host: &mut Host,
+    request: &Request,
+    context: &Context,
+) -> Result<Notice, Rejection> {
+    let record = &mut host.record;
+    let is_due = record.inventory_is_current
+        && record.can_spend(request.generation)
+        && record.running_install().is_none();
+    let open = record
+        .approval
+        .as_mut()
+        .filter(|given| is_due && given.choice.is_none() && given.suspended.is_none());
+    let notice = open.zip(host.hardware.as_ref()).and_then(|(approval, hardware)| {
+        let choice = choose(
+            selector(request, Some(approval), context)?,
+            hardware,
+            record.former_choice.as_ref(),
+            true,
+        )
+        .ok()?;
+        Some(pinned(approval.choice.insert(choice)))
+    });
+    notice.ok_or(Rejection("no disk waits for a consent".into()))
+}
+
+fn pinned(choice: &Choice) -> Notice {
+    Notice::normal("DiskPinned", format!("The approval covers the disk {}", choice.disk.id))
 }
 
 pub(super) fn suspend(record: &mut Record, why: String) -> Option<Notice> {
@@ -153,6 +180,9 @@ pub(super) fn selector<'a>(
 ) -> Option<Selector<'a>> {
     if !request.disk.is_empty() {
         return Some(Selector::Named(&request.disk));
+    }
+    if !request.hints.is_empty() {
+        return Some(Selector::Hinted(&request.hints));
     }
     let (_, profile) = profile(request, approval, context).ok()?;
     Some(if profile.hints.is_empty() { Selector::Sole } else { Selector::Hinted(&profile.hints) })

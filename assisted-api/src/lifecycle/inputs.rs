@@ -58,6 +58,8 @@ pub struct Request {
     pub hostname: String,
     /// The disk to install to; empty for no choice.
     pub disk: String,
+    /// Describes the disk where none is named.
+    pub hints: RootDeviceHints,
     /// Its own InstallProfile.
     pub profile: Option<String>,
     /// An install needs this to be above the last one spent.
@@ -130,6 +132,8 @@ pub struct Context {
     pub now: Timestamp,
     /// Whether the host has been heard from lately.
     pub connected: bool,
+    /// Whether the host is paired with a BareMetalHost, so that its first approval is not a person's.
+    pub is_paired: bool,
     /// The InstallProfile that the host's InfraEnv names now.
     pub infra_env_profile: Option<String>,
     /// Those of the profiles named here or in the request that exist.

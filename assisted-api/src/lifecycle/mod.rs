@@ -59,6 +59,8 @@ pub enum Event {
     },
     /// The host reported its hardware.
     Inventory(Box<Hardware>),
+    /// The operator lets an approval that was given sight unseen cover a disk that is not blank.
+    Consent,
     /// The service has frozen the first-boot data and wants the install recorded.
     Start {
         /// The id that the install leaves on the disk.
@@ -150,6 +152,7 @@ pub fn step(
             host.hardware = Some(*hardware);
             host.record.inventory_is_current = true;
         }
+        Event::Consent => notices.push(approval::consent(&mut host, request, context)?),
         Event::Start { install_id, callback_hash } => {
             notices.push(install::start(&mut host, request, context, install_id, callback_hash)?);
         }

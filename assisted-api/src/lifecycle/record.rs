@@ -26,6 +26,9 @@ pub struct Record {
     /// Whether another machine has all the same identity facts.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_twin: bool,
+    /// Whether it has ever been approved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_approved: bool,
     /// The standing approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,

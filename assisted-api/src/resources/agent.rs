@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, LocalReference, Reference};
 use crate::hardware::Hardware;
-use crate::lifecycle::{EraseRequest, Host, Record, Request, Validation};
+use crate::lifecycle::{EraseRequest, Host, Record, Request, RootDeviceHints, Validation};
 
 /// What the operator asks of a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -54,6 +54,9 @@ pub struct AgentSpec {
     /// The same as `installation_disk_id`, and used in its place if both are set.
     #[serde(rename = "installation_disk_path", skip_serializing_if = "Option::is_none")]
     pub installation_disk_path: Option<String>,
+    /// Describes the disk, where none is named. Without it, the profile's hints.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root_device_hints: Option<RootDeviceHints>,
     /// What to install. Without it, the InfraEnv's profile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install_profile_ref: Option<LocalReference>,
@@ -112,6 +115,7 @@ impl AgentSpec {
             replace_install_id: given(&self.replace_install_id),
             allow_label_clash: self.allow_label_clash.unwrap_or(false),
             erase: self.erase.clone(),
+            hints: self.root_device_hints.clone().unwrap_or_default(),
         }
     }
 
@@ -204,6 +208,11 @@ impl Agent {
     /// What has been decided and done, if anything.
     pub fn record(&self) -> Option<&Record> {
         Some(&self.status.as_ref()?.record)
+    }
+
+    /// The BareMetalHost that it is paired with.
+    pub fn paired_with(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(super::labels::PAIRED_WITH).map(String::as_str)
     }
 
     /// The condition of this kind.

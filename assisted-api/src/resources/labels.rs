@@ -8,6 +8,12 @@ use crate::text::label_value;
 /// Names the InfraEnv that an Agent came from.
 pub const INFRA_ENV: &str = "infraenvs.agent-install.openshift.io";
 
+/// Names the BareMetalHost that an Agent is paired with.
+pub const BARE_METAL_HOST: &str = "agent-install.openshift.io/bmh";
+
+/// The annotation that says the same in full, as a name can be too long for a label.
+pub const PAIRED_WITH: &str = "muster.internal/paired-with";
+
 /// Upstream's labels for what a host is made of.
 pub fn from_hardware(hardware: &Hardware) -> BTreeMap<String, String> {
     let has_flag = |flag: &str| hardware.cpu.flags.iter().any(|known| known == flag);

@@ -3,6 +3,7 @@
 mod agent;
 mod agent_classification;
 mod agent_report;
+mod bare_metal_host;
 mod condition;
 mod infra_env;
 mod install_profile;
@@ -13,6 +14,10 @@ mod reference;
 pub use agent::{Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress};
 pub use agent_classification::{
     AgentClassification, AgentClassificationSpec, AgentClassificationStatus,
+};
+pub use bare_metal_host::{
+    BareMetalHost, BareMetalHostSpec, BareMetalHostStatus, BmcAccess, BmcHistory, Opaque,
+    Provisioning,
 };
 pub use condition::{Condition, Conditions};
 pub use infra_env::{
@@ -35,5 +40,10 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         InstallProfile::crd(),
         NmStateConfig::crd(),
         AgentClassification::crd(),
+        BareMetalHost::crd(),
     ]
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -4,6 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::any_object;
 use crate::static_network::{Port, StaticNetwork};
 
 /// A host's ports, and its network in nmstate's terms.
@@ -25,10 +26,6 @@ pub struct NmStateConfigSpec {
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     #[schemars(schema_with = "any_object")]
     pub config: serde_json::Value,
-}
-
-fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 impl NmStateConfig {

@@ -198,6 +198,23 @@ fn a_disk_plugged_in_after_the_approval_is_sight_unseen() {
 }
 
 #[test]
+fn a_pairings_approval_covers_data_only_with_a_consent_or_an_operators_own() {
+    let remedies: [fn(&mut World); 2] =
+        [|world| assert!(world.send(Event::Consent)), World::approve_again];
+    for remedy in remedies {
+        let mut world = World::booted(&[data("db"), data("keep")]);
+        world.context.is_paired = true;
+        world.request.hints.rotational = Some(false);
+        world.approve("");
+        assert!(!world.send(Event::Consent), "a consent was spent on hints that match two disks");
+        world.edit(|request| request.hints.serial_number = Some("A".into()));
+        world.assert_waits("is not blank");
+        remedy(&mut world);
+        assert_eq!(world.run(), ["A"]);
+    }
+}
+
+#[test]
 fn reboot_into_iso_does_not_reinstall() {
     let mut world = installed(&[Nothing]);
     world.boot();

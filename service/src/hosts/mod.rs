@@ -23,6 +23,7 @@ use tokio::sync::{Semaphore, broadcast, oneshot};
 pub(crate) use update::{Holder, UpdateError};
 
 use self::registry::{Change, Registry};
+use crate::bare_metal::BareMetalHosts;
 use crate::classifications::Classifications;
 use crate::cluster::{self, lock};
 use crate::infra_envs::InfraEnvs;
@@ -36,6 +37,7 @@ pub(crate) struct Hosts {
     pub(crate) client: Client,
     pub(crate) infra_envs: Arc<InfraEnvs>,
     pub(crate) profiles: Arc<Profiles>,
+    pub(crate) bare_metal: BareMetalHosts,
     classifications: Classifications,
     registry: Mutex<Registry>,
     reconciles: Semaphore,
@@ -53,7 +55,9 @@ impl Hosts {
         max_installs: usize,
     ) -> anyhow::Result<Arc<Self>> {
         let classifications = Classifications::start(client.clone()).await?;
+        let bare_metal = BareMetalHosts::load(client.clone()).await?;
         let this = Arc::new(Self {
+            bare_metal,
             client,
             infra_envs,
             profiles,
@@ -89,15 +93,14 @@ impl Hosts {
 
     /// Whether the host with this MAC address is installed, with nothing more asked of it.
     pub(crate) fn has_installed(&self, namespace: &str, mac: &str) -> bool {
-        lock(&self.registry).slots().filter(|slot| slot.address.0 == namespace).any(|slot| {
-            let agent = slot.agent();
-            agent.record().is_some_and(|record| {
-                let mut macs =
-                    record.enrolment.iter().flat_map(|enrolment| &enrolment.identity.mac_addresses);
-                macs.any(|known| known.eq_ignore_ascii_case(mac))
-                    && record.belongs_on_disk(&agent.spec.request())
-            })
+        let agents = self.with_mac(namespace, mac).into_iter().map(|slot| slot.agent());
+        agents.into_iter().any(|agent| {
+            agent.record().is_some_and(|record| record.belongs_on_disk(&agent.spec.request()))
         })
+    }
+
+    pub(crate) fn with_mac(&self, namespace: &str, mac: &str) -> Vec<Arc<Slot>> {
+        lock(&self.registry).with_mac(namespace, mac)
     }
 
     /// Has the host reconciled soon. Calls that come before its turn are merged.

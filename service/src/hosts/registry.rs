@@ -10,7 +10,7 @@ use muster_assisted_api::resources::{Agent, Condition};
 use tokio::sync::watch;
 
 use super::presence::Presence;
-use crate::cluster::lock;
+use crate::cluster::{lock, version};
 
 /// A namespace and a name in it.
 pub(crate) type Address = (String, String);
@@ -58,6 +58,8 @@ pub(super) struct Registry {
     by_key_hash: HashMap<String, Address>,
     /// Approved hosts, by namespace and hostname.
     by_hostname: HashMap<Address, BTreeSet<String>>,
+    /// Hosts by namespace and MAC address.
+    by_mac: HashMap<Address, BTreeSet<String>>,
     installing: BTreeSet<Address>,
 }
 
@@ -68,6 +70,12 @@ impl Registry {
 
     pub(super) fn by_key_hash(&self, key_hash: &str) -> Option<Arc<Slot>> {
         self.get(self.by_key_hash.get(key_hash)?)
+    }
+
+    pub(super) fn with_mac(&self, namespace: &str, mac: &str) -> Vec<Arc<Slot>> {
+        let names =
+            self.by_mac.get(&(namespace.into(), mac.to_ascii_lowercase())).into_iter().flatten();
+        names.filter_map(|name| self.get(&(namespace.into(), name.clone()))).collect()
     }
 
     pub(super) fn slots(&self) -> impl Iterator<Item = &Arc<Slot>> {
@@ -99,14 +107,12 @@ impl Registry {
     /// Takes in `agent`, unless a newer one is known: our own writes come back before the watch reports them.
     pub(super) fn put(&mut self, agent: Agent) -> (Arc<Slot>, Change) {
         let address = address(&agent);
-        let version = |agent: &Agent| {
-            agent.resource_version().and_then(|version| version.parse::<u128>().ok())
-        };
+
         let mut change = Change { is_news: true, rivals: Vec::new() };
         let agent = Arc::new(agent);
         let (slot, old) = match self.get(&address) {
             Some(slot)
-                if version(&agent).is_some_and(|new| Some(new) <= version(&slot.agent())) =>
+                if version(&*agent).is_some_and(|new| Some(new) <= version(&*slot.agent())) =>
             {
                 return (slot, Change::default());
             }
@@ -167,6 +173,27 @@ impl Registry {
         }
 
         let (namespace, name) = address;
+        if old.map(macs) != new.map(macs) {
+            for key in old
+                .into_iter()
+                .flat_map(macs)
+                .map(|mac| (namespace.clone(), mac.to_ascii_lowercase()))
+            {
+                if self
+                    .by_mac
+                    .get_mut(&key)
+                    .is_some_and(|names| names.remove(name) && names.is_empty())
+                {
+                    self.by_mac.remove(&key);
+                }
+            }
+            for mac in new.into_iter().flat_map(macs) {
+                self.by_mac
+                    .entry((namespace.clone(), mac.to_ascii_lowercase()))
+                    .or_default()
+                    .insert(name.clone());
+            }
+        }
         let (old_name, new_name) = (old.and_then(claimed_hostname), new.and_then(claimed_hostname));
         let mut affected = Vec::new();
         for (hostname, is_claimed) in
@@ -210,4 +237,11 @@ pub(super) fn hostname(agent: &Agent) -> String {
 
 fn claimed_hostname(agent: &Agent) -> Option<String> {
     agent.spec.approved.then(|| hostname(agent)).filter(|hostname| !hostname.is_empty())
+}
+
+fn macs(agent: &Agent) -> &[String] {
+    agent
+        .record()
+        .and_then(|record| record.enrolment.as_ref())
+        .map_or(&[], |enrolment| &enrolment.identity.mac_addresses)
 }

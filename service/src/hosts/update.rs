@@ -61,6 +61,15 @@ impl Hosts {
         }
     }
 
+    /// Whether `event` fits the host's state now. Nothing is stored.
+    pub(crate) async fn accepts(&self, slot: &Slot, event: Event) -> bool {
+        let agent = slot.agent();
+        let snapshot = self.snapshot(slot, &agent).await;
+        snapshot.is_ok_and(|snapshot| {
+            lifecycle::step(agent.host(), &agent.spec.request(), &snapshot.context, event).is_ok()
+        })
+    }
+
     async fn apply_once(
         self: &Arc<Self>,
         slot: &Slot,
@@ -193,6 +202,7 @@ impl Hosts {
         let mut context = Context::default();
         context.now = cluster::now();
         context.connected = slot.is_connected();
+        context.is_paired = agent.paired_with().is_some();
         context.infra_env_profile = shared.map(str::to_owned);
         context.profiles =
             profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();

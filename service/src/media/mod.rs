@@ -24,7 +24,24 @@ pub(crate) const INITRD: &str = "initrd.img";
 pub(crate) const IPXE_SCRIPT: &str = "boot.ipxe";
 
 pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
-    Router::new().route("/images/{key}/{file}", get(file)).with_state(hosts)
+    Router::new()
+        .route("/images/{key}/{file}", get(file))
+        .route("/images/{key}/{tag}/{file}", get(tagged_file))
+        .with_state(hosts)
+}
+
+/// The same files, under a tag that tells which BMC is asking.
+async fn tagged_file(
+    State(hosts): State<Arc<Hosts>>,
+    Path((key, tag, name)): Path<(String, String, String)>,
+    headers: HeaderMap,
+) -> Response {
+    let response =
+        file(State(Arc::clone(&hosts)), Path((key, name)), Query(HashMap::new()), headers).await;
+    if response.status().is_success() {
+        hosts.bare_metal.note_fetch(&tag);
+    }
+    response
 }
 
 async fn file(

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -9,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use muster_assisted_api::lifecycle::{Event, Install};
 use muster_assisted_api::orders::InstallBundle;
-use muster_assisted_api::rest::{Progress, header};
+use muster_assisted_api::rest::{POLL_SECONDS, Progress, Stage, header};
 
 use super::caller::{self, Caller};
 use super::error::{self, ApiError, Body};
@@ -31,7 +32,16 @@ pub(super) async fn progress(
     let install_id = caller::text(&headers, header::INSTALL).into();
     caller
         .report(Event::Progress { install_id, stage, info, percent: caller::percent(&headers) })
-        .await
+        .await?;
+    // The host reboots on this answer, which must therefore wait for its BMC.
+    let deadline = Instant::now() + Duration::from_secs(POLL_SECONDS);
+    while stage == Stage::Rebooting && caller.hosts.bare_metal.delays_reboot(&*caller.agent()?) {
+        if Instant::now() > deadline {
+            return Err(ApiError::later("the BMC has not ejected the ISO yet"));
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    Ok(())
 }
 
 pub(super) async fn bundle(caller: Caller) -> Result<Json<InstallBundle>, ApiError> {

@@ -1,0 +1,69 @@
+//! What to do with a machine that has a BMC, as pure functions.
+
+mod pairing;
+mod plan;
+
+use kube::ResourceExt;
+pub use pairing::{BmcFacts, agent_patch, pair};
+pub use plan::{Action, Plan, Situation, plan};
+
+use crate::resources::{BareMetalHost, labels};
+
+/// Restarts the machine once, and is then removed. With a `/suffix` it keeps the machine off for as long as it is there.
+pub const REBOOT: &str = "reboot.metal3.io";
+
+/// With the BareMetalHost's uid as its value, lets one install overwrite a disk that is not blank.
+/// No manifest can hold that value, so applying one again renews no consent.
+pub const ERASE_ONCE: &str = "muster.internal/erase-once";
+
+const PAUSED: &str = "baremetalhost.metal3.io/paused";
+const DETACHED: &str = "baremetalhost.metal3.io/detached";
+
+impl BareMetalHost {
+    /// Whether it must not be looked at or changed at all.
+    pub fn is_paused(&self) -> bool {
+        self.annotations().contains_key(PAUSED)
+    }
+
+    /// Whether its BMC is to be left alone.
+    pub fn is_detached(&self) -> bool {
+        self.annotations().contains_key(DETACHED)
+    }
+
+    /// Whether it has a BMC that Muster may use.
+    pub fn is_managed(&self) -> bool {
+        !self.is_paused()
+            && !self.is_detached()
+            && self.spec.bmc.as_ref().is_some_and(|bmc| !bmc.address.is_empty())
+    }
+
+    /// The InfraEnv whose ISO it boots, if Muster is to install it.
+    pub fn infra_env(&self) -> Option<&str> {
+        let name = self.labels().get(labels::INFRA_ENV).filter(|name| !name.is_empty())?;
+        (self.spec.externally_provisioned != Some(true)).then_some(name)
+    }
+
+    /// Its boot MAC address, in lower case.
+    pub fn boot_mac(&self) -> Option<String> {
+        self.spec
+            .boot_mac_address
+            .as_deref()
+            .filter(|mac| !mac.is_empty())
+            .map(str::to_ascii_lowercase)
+    }
+
+    /// Whether the operator has given a consent that is not spent yet.
+    pub fn has_consent(&self) -> bool {
+        let is_spent = self.status.as_ref().is_some_and(|status| status.history.consent_spent);
+        !is_spent
+            && self.metadata.uid.is_some()
+            && self.annotations().get(ERASE_ONCE) == self.metadata.uid.as_ref()
+    }
+
+    /// Whether the host must not reboot yet after the install `id`, because its ISO is about to be ejected.
+    pub fn is_ejecting_after(&self, id: &str) -> bool {
+        let ejected_for =
+            self.status.as_ref().and_then(|status| status.history.ejected_for.as_deref());
+        self.is_managed() && self.infra_env().is_some() && ejected_for != Some(id)
+    }
+}

@@ -1,0 +1,64 @@
+//! From a BareMetalHost and its Secrets to a client for its BMC.
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::config::Secret;
+use muster_assisted_api::resources::{BareMetalHost, LocalReference};
+use muster_redfish::{Bmc, Credentials, Options, Trust};
+
+/// A client that has not logged in yet.
+pub(super) struct Login {
+    pub(super) bmc: Bmc,
+    /// Names the BMC and the version of the credentials, and gives away neither.
+    pub(super) version: String,
+}
+
+pub(super) async fn prepare(client: &Client, host: &BareMetalHost) -> anyhow::Result<Login> {
+    let access = host.spec.bmc.as_ref().context("it has no spec.bmc")?;
+    let address = access.address.parse().context("spec.bmc.address")?;
+    let secrets =
+        Api::<SecretObject>::namespaced(client.clone(), &host.namespace().unwrap_or_default());
+    let load = async |name: &str| {
+        let missing = || format!("the Secret {name:?} does not exist in this namespace; create it");
+        anyhow::ensure!(!name.is_empty(), missing());
+        secrets.get_opt(name).await?.with_context(missing)
+    };
+    let entry = |secret: &SecretObject, key: &str| {
+        let bytes =
+            secret.data.as_ref().and_then(|data| data.get(key)).filter(|bytes| !bytes.0.is_empty());
+        let text = bytes.and_then(|bytes| str::from_utf8(&bytes.0).ok());
+        // `echo` without -n is the usual cause of a refused password.
+        let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
+        text.with_context(|| format!("the Secret {} has no text under {key:?}", secret.name_any()))
+    };
+    let secret = load(&access.credentials_name).await?;
+    let credentials = Credentials::new(entry(&secret, "username")?, entry(&secret, "password")?);
+
+    let mut options = Options::default();
+    options.boot_mac =
+        host.boot_mac().map(|mac| mac.parse()).transpose().context("spec.bootMACAddress")?;
+    if options.boot_mac.is_none() && host.infra_env().is_some() {
+        bail!(
+            "its Agent cannot be found without spec.bootMACAddress; set it to the address of one of the machine's ports"
+        );
+    }
+    options.trust = match (&access.certificate_fingerprint, LocalReference::name_in(&access.ca_ref))
+    {
+        (Some(fingerprint), _) => {
+            Trust::Pinned(fingerprint.parse().context("spec.bmc.certificateFingerprint")?)
+        }
+        (None, Some(name)) => Trust::Ca(entry(&load(name).await?, "ca.crt")?.into()),
+        (None, None) if access.disable_certificate_verification == Some(true) => Trust::Unverified,
+        (None, None) => Trust::System,
+    };
+    let mut version = Secret::new(format!(
+        "{} {:?} {:?}",
+        access.address,
+        secret.uid(),
+        secret.resource_version()
+    ))
+    .hash();
+    version.truncate(16);
+    Ok(Login { bmc: Bmc::new(address, credentials, options)?, version })
+}

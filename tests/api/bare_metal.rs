@@ -1,0 +1,215 @@
+//! BareMetalHosts, with mock BMCs that know what really happened to their machines.
+
+use muster_redfish::mock::{Boot, Fault, MockBmc, MockOptions, PASSWORD, Quirk, Truth, USERNAME};
+use serde_json::{Value, json};
+
+use crate::lab::{Daemon, Run, Site, eventually, eventually_says};
+
+/// That of the first imaginary host.
+const MAC: &str = "02:00:00:00:00:00";
+const HOST: &str = "bmh/w0";
+
+struct Rack {
+    bmc: MockBmc,
+    _runtime: tokio::runtime::Runtime,
+    site: Site,
+}
+
+impl Rack {
+    fn new(change: impl FnOnce(&mut MockOptions)) -> Self {
+        let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
+        site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
+        site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+        let mut options = MockOptions::default();
+        (options.mac, options.serial_number) = (MAC.into(), "SIM00000000".into());
+        change(&mut options);
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let rack = Self {
+            bmc: runtime.block_on(MockBmc::start(options)).unwrap(),
+            _runtime: runtime,
+            site,
+        };
+        rack.set_password(PASSWORD);
+        rack
+    }
+
+    fn set_password(&self, password: &str) {
+        let data = json!({"username": USERNAME, "password": format!("{password}\n")});
+        self.site.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "bmc"}, "stringData": data}));
+    }
+
+    fn create(&self, change: impl FnOnce(&mut Value)) {
+        let annotations = json!({
+            "bmac.agent-install.openshift.io/role": "worker",
+            "bmac.agent-install.openshift.io/hostname": "worker-0",
+            "bmac.agent-install.openshift.io.agent-label.rack": "r40",
+        });
+        let mut host = json!({
+            "apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost",
+            "metadata": {"name": "w0", "labels": {"infraenvs.agent-install.openshift.io": "lab"}, "annotations": annotations},
+            "spec": {"online": true, "bootMACAddress": MAC, "bmc": {"address": self.bmc.address(), "credentialsName": "bmc"}},
+        });
+        change(&mut host);
+        self.site.apply(&host);
+    }
+
+    fn boot_agent(&self) -> Daemon {
+        self.site.simulate("host", &self.site.config("lab"), "--hosts 1")
+    }
+
+    #[track_caller]
+    fn await_truth(&self, test: impl Fn(&Truth) -> bool) -> Truth {
+        eventually(|| {
+            Some(self.bmc.truth())
+                .filter(&test)
+                .ok_or_else(|| format!("{:?} {}", self.bmc.truth(), self.status()))
+        })
+    }
+
+    fn status(&self) -> Value {
+        self.site.get(HOST)["status"].take()
+    }
+
+    #[track_caller]
+    fn await_status(&self, field: &str, text: &str) {
+        eventually_says(text, || self.status()[field].to_string());
+    }
+
+    fn annotate(&self, annotation: &str) {
+        self.site.kubectl(&format!("annotate {HOST} {annotation}")).succeed();
+    }
+}
+
+#[test]
+fn a_host_is_booted_paired_installed_and_then_left_alone() {
+    let mut rack = Rack::new(|options| {
+        (options.quirks, options.fetches_images) = (vec![Quirk::IgnoresOnce], true)
+    });
+    rack.create(|host| host["spec"]["rootDeviceHints"] = json!({"model": "Imaginary"}));
+    rack.await_truth(|truth| matches!(truth.boots[..], [Boot::Iso(_)]));
+    rack.site.await_condition(HOST, "Provisioned", "Its BMC has fetched the ISO");
+    rack.site.kill_service();
+    rack.site.start_service();
+
+    let _host = rack.boot_agent();
+    let agent = rack.site.await_agent();
+    let status = rack.site.await_stage(&agent, "Done");
+    // An imaginary host calls back the moment that it may reboot.
+    assert_eq!(rack.bmc.truth().mounted, [""; 0], "the host was let go with the ISO still in");
+    assert_eq!(
+        (&status["install"]["hostname"], &status["role"]),
+        (&json!("worker-0"), &json!("worker"))
+    );
+    let labels = rack.site.get(&agent.object())["metadata"]["labels"].take();
+    assert_eq!(
+        (&labels["rack"], &labels["agent-install.openshift.io/bmh"]),
+        (&json!("r40"), &json!("w0"))
+    );
+    assert_eq!(rack.bmc.reboot(), Boot::Disk);
+    rack.site.await_condition(HOST, "Provisioned", "True");
+    let table = rack.site.kubectl("get bmh").succeed();
+    assert_eq!(
+        table.split_whitespace().take(9).collect::<Vec<_>>().join(" "),
+        "NAME STATE CONSUMER ONLINE ERROR AGE w0 provisioned true"
+    );
+
+    rack.site.kubectl(&format!("delete {HOST}")).succeed();
+    rack.create(|_| {});
+    rack.await_status("history", "ejectedFor");
+    assert_eq!(rack.await_truth(|truth| truth.open_sessions == 0).resets, ["On"]);
+
+    rack.annotate("reboot.metal3.io=");
+    rack.await_truth(|truth| truth.boots.len() == 3 && truth.boots[2] == Boot::Disk);
+    assert!(
+        !rack.site.get(HOST)["metadata"]["annotations"]
+            .as_object()
+            .unwrap()
+            .contains_key("reboot.metal3.io")
+    );
+    rack.site.patch(HOST, json!({"online": false}));
+    rack.await_truth(|truth| !truth.running);
+    rack.await_status("poweredOn", "false");
+}
+
+#[test]
+fn a_running_machine_is_restarted_only_with_consent() {
+    let rack = Rack::new(|options| options.running = true);
+    rack.create(|_| {});
+    let waiting = rack.site.await_condition(HOST, "Provisioned", "False ConsentNeeded");
+    assert_eq!(rack.bmc.truth().writes, [""; 0]);
+    rack.site.kubectl(waiting.split_once("kubectl ").unwrap().1).succeed();
+    rack.site.await_condition(HOST, "Provisioned", "Its BMC has never fetched the ISO");
+    assert!(matches!(rack.bmc.truth().boots.last(), Some(Boot::Iso(_))));
+}
+
+#[test]
+fn another_machines_bmc_is_not_touched() {
+    let rack = Rack::new(|options| options.mac = "52:54:00:00:00:99".into());
+    rack.create(|_| {});
+    rack.await_status("errorMessage", "52:54:00:00:00:99");
+    assert_eq!(rack.bmc.truth().writes, [""; 0]);
+}
+
+#[test]
+fn a_doubtful_match_approves_nothing() {
+    let rack =
+        Rack::new(|options| (options.serial_number, options.running) = ("OTHER".into(), true));
+    let _host = rack.boot_agent();
+    let agent = rack.site.await_agent();
+    rack.create(|_| {});
+    rack.await_status("errorMessage", "its serial number is SIM00000000, and the BMC's is OTHER");
+    rack.create(|host| host["metadata"]["name"] = "w1".into());
+    rack.site.await_condition(
+        "bmh/w1",
+        "Provisioned",
+        "the BareMetalHost w0 has the same boot MAC address",
+    );
+    assert_eq!(rack.site.get(&agent.object())["spec"]["approved"], false);
+}
+
+#[test]
+fn a_wrong_password_is_tried_once_until_the_secret_changes() {
+    let mut rack = Rack::new(|_| {});
+    rack.set_password("mistyped");
+    rack.create(|_| {});
+    rack.await_status("errorType", "registration error");
+    rack.site.kill_service();
+    rack.site.start_service();
+    rack.site.patch(HOST, json!({"description": "edited"}));
+    rack.await_status("observedGeneration", "2");
+    assert_eq!(rack.bmc.truth().failed_logins, 1);
+    rack.set_password(PASSWORD);
+    rack.await_truth(|truth| truth.running);
+    let shown = [rack.site.log(), rack.site.events(), rack.status().to_string()].concat();
+    assert!(!shown.contains("mistyped") && !shown.contains(PASSWORD));
+}
+
+#[test]
+fn paused_detached_and_externally_provisioned_hosts_get_no_iso() {
+    let rack = Rack::new(|_| {});
+    rack.create(|host| {
+        host["spec"]["externallyProvisioned"] = true.into();
+        host["metadata"]["annotations"] =
+            json!({"baremetalhost.metal3.io/paused": "", "baremetalhost.metal3.io/detached": ""});
+    });
+    rack.site.await_condition("installprofile/tiny", "Ready", "True");
+    assert_eq!(rack.status(), Value::Null);
+    rack.annotate("baremetalhost.metal3.io/paused-");
+    rack.await_status("operationalStatus", "detached");
+    assert_eq!(rack.bmc.truth().requests, 0);
+    rack.annotate("baremetalhost.metal3.io/detached-");
+    assert_eq!(rack.await_truth(|truth| truth.running).boots, [Boot::Disk]);
+    rack.await_status("provisioning", "externally provisioned");
+}
+
+#[test]
+fn a_dead_bmc_holds_up_neither_its_object_nor_its_namespace() {
+    let rack = Rack::new(|_| {});
+    rack.bmc.set_faults(&[Fault::Silent]);
+    rack.create(|host| host["spec"]["bmc"]["address"] = "ipmi://127.0.0.1".into());
+    rack.await_status("errorMessage", "redfish-virtualmedia");
+    rack.create(|_| {});
+    rack.await_truth(|truth| truth.requests > 0);
+    rack.site.kubectl("delete namespace lab --timeout 5m").succeed();
+    assert_eq!(rack.site.get("bmh --all-namespaces")["items"], json!([]));
+}

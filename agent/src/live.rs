@@ -5,12 +5,20 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::process::Command;
 
+use jiff::Timestamp;
 use muster_assisted_api::config::{LIVE_MARKER_PATH, Secret};
 use rustix::system::{RebootCommand, reboot};
+use rustix::time::{ClockId, Timespec, clock_settime};
 
 /// In RAM, so it lasts exactly as long as this boot.
 const KEY_PATH: &str = "/run/muster/key";
+
+/// The start-up scripts copy the agent's output to the second, and move that to the first when it is full.
+const LOG_PATHS: [&str; 2] = ["/run/muster/agent.log.1", "/run/muster/agent.log"];
+
+const SYSTEM_TRUST_PATH: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// Proof that this is the live image, where nobody else's work can be disturbed.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +47,30 @@ impl Live {
             .open(KEY_PATH)?;
         file.write_all(key.expose().as_bytes())?;
         Ok(key)
+    }
+
+    /// Sets the system's clock, and the hardware's, which the installed system starts from.
+    pub fn set_clock(self, time: Timestamp) -> io::Result<()> {
+        let (tv_sec, tv_nsec) = (time.as_second(), time.subsec_nanosecond().into());
+        clock_settime(ClockId::Realtime, Timespec { tv_sec, tv_nsec })?;
+        if !Command::new("hwclock").args(["-w", "-u"]).status().is_ok_and(|end| end.success()) {
+            tracing::warn!("cannot set the hardware clock; set it in the firmware's menu");
+        }
+        Ok(())
+    }
+
+    /// Has the live system's other programs trust the CAs in `bundle`.
+    pub fn trust(self, bundle: &str) -> io::Result<()> {
+        if bundle.is_empty() || fs::read_to_string(SYSTEM_TRUST_PATH)?.contains(bundle) {
+            return Ok(());
+        }
+        write!(OpenOptions::new().append(true).open(SYSTEM_TRUST_PATH)?, "\n{bundle}")
+    }
+
+    /// The last `limit` bytes that the console has shown.
+    pub fn log(self, limit: usize) -> Vec<u8> {
+        let mut log = LOG_PATHS.map(|path| fs::read(path).unwrap_or_default()).concat();
+        log.split_off(log.len().saturating_sub(limit))
     }
 
     /// Where the firmware's variables are, on UEFI.

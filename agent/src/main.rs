@@ -2,6 +2,7 @@
 
 mod config;
 mod console;
+mod doctor;
 mod inventory;
 mod live;
 mod machine;
@@ -33,6 +34,7 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         config: PathBuf,
     },
+    Doctor(doctor::Arguments),
     /// Enrol imaginary hosts, each with one blank disk. It touches no device.
     Simulate(simulate::Arguments),
     Inventory(inventory::Arguments),
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run { config } => machine::run(&config),
         Command::Prepare { config } => static_network::prepare(&config),
+        Command::Doctor(arguments) => doctor::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Inventory(arguments) => inventory::run(arguments),
         Command::Write(arguments) => write_command::run(arguments),

@@ -15,7 +15,7 @@ use muster_assisted_api::orders::{
 use tokio::task::JoinSet;
 
 use crate::inventory::Machine as Survey;
-use crate::service::{Fault, Link, Service};
+use crate::service::{Clock, Fault, Link, Service};
 use crate::session::{self, Attempt, Machine, Reporter, insist};
 
 const DISK_BYTES: u64 = 960_197_124_096;
@@ -52,7 +52,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut hosts = JoinSet::new();
         for number in arguments.first..arguments.first + arguments.hosts {
-            let service = Service::new(&config, &Secret::generate())?;
+            let service = Service::new(&config, &Secret::generate(), Clock::new(None).into())?;
             let host = Imaginary { number, contents: Mutex::new(blank()) };
             hosts.spawn(async move { session::attend(&service, &host).await });
         }

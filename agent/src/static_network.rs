@@ -12,7 +12,7 @@ use crate::inventory::Machine;
 use crate::live::Live;
 
 const NETWORKD_FOLDER: &str = "/run/systemd/network";
-const PROBLEMS_PATH: &str = "/run/muster/network-problems";
+pub const PROBLEMS_PATH: &str = "/run/muster/network-problems";
 
 /// It exists for as long as udev has events to work on.
 const UDEV_QUEUE: &str = "/run/udev/queue";

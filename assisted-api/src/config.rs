@@ -17,6 +17,22 @@ pub const LIVE_MARKER_PATH: &str = "/etc/muster/live";
 /// The name that agents verify in the service's certificate, whatever address they dial.
 pub const SITE_NAME: &str = "service.muster.internal";
 
+/// How the service announces itself over multicast DNS.
+pub mod mdns {
+    use sha2::{Digest, Sha256};
+
+    /// The DNS-SD service type.
+    pub const SERVICE_TYPE: &str = "_muster._tcp.local.";
+
+    /// The TXT key whose value is the [`site_tag`].
+    pub const SITE_KEY: &str = "site";
+
+    /// Spares an agent from dialling other sites' services. It proves nothing.
+    pub fn site_tag(ca: &str) -> String {
+        hex::encode(&Sha256::digest(ca.split_whitespace().collect::<String>())[..8])
+    }
+}
+
 /// A token, key or password. It stays out of `Debug` output, and so out of logs.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -70,6 +86,15 @@ pub struct AgentConfig {
     /// Networks for hosts that are not to ask DHCP.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub static_networks: Vec<crate::static_network::StaticNetwork>,
+    /// The proxy to reach the service through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<crate::proxy::ProxyConfig>,
+    /// More CAs, as PEM, for an HTTPS proxy and for the host's other programs. They never vouch for the service.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub additional_trust_bundle: String,
+    /// The names or addresses of time servers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ntp_sources: Vec<String>,
 }
 
 fn first_version() -> u32 {

@@ -11,6 +11,7 @@ pub mod inventory;
 pub mod lifecycle;
 pub mod orders;
 pub mod pin;
+pub mod proxy;
 pub mod quantity;
 #[cfg(feature = "resources")]
 pub mod resources;

@@ -11,6 +11,9 @@ pub const BASE_PATH: &str = "/api/assisted-install/v2";
 /// The longest that the service holds an instruction poll open, in seconds.
 pub const POLL_SECONDS: u64 = 25;
 
+/// How much of the end of a host's log is kept, in bytes.
+pub const MAX_LOG: usize = 128 << 10;
+
 /// Header names.
 pub mod header {
     /// The ISO's enrolment token.

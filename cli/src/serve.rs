@@ -37,6 +37,9 @@ pub(crate) struct Arguments {
     /// How many hosts may write their disks at once
     #[arg(long, value_name = "N", default_value_t = Options::MAX_INSTALLS, value_parser = at_least_one)]
     max_installs: usize,
+    /// Do not announce the service over mDNS; hosts then find it only at the address in their ISO
+    #[arg(long)]
+    no_mdns: bool,
 }
 
 fn at_least_one(text: &str) -> Result<usize, &'static str> {
@@ -54,6 +57,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     options.image_cache_bytes = arguments.image_cache_size;
     options.image_ca = arguments.image_ca;
     options.max_installs = arguments.max_installs;
+    options.mdns = !arguments.no_mdns;
 
     // Every waiting host holds a connection, and the usual soft limit is 1,024 files.
     rlimit::increase_nofile_limit(u64::MAX)?;

@@ -24,6 +24,8 @@ pub struct Options {
     pub image_ca: Option<PathBuf>,
     /// How many hosts may write their disks at once.
     pub max_installs: usize,
+    /// Whether to announce the service over mDNS, on the interfaces that `listen` covers.
+    pub mdns: bool,
 }
 
 impl Options {
@@ -46,6 +48,7 @@ impl Options {
             image_cache_bytes: Self::IMAGE_CACHE_BYTES,
             image_ca: None,
             max_installs: Self::MAX_INSTALLS,
+            mdns: true,
         }
     }
 }

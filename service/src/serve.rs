@@ -17,6 +17,7 @@ use crate::hosts::Hosts;
 use crate::infra_envs::InfraEnvs;
 use crate::profiles::{ImageCache, Profiles};
 use crate::site::addresses::{self, Addresses, Endpoint};
+use crate::site::announcement::Announcement;
 use crate::site::data_dir::DataDir;
 use crate::site::pki::{self, Authority};
 use crate::site::{self, access};
@@ -91,6 +92,9 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> anyhow::
     tracing::info!("the CA certificate is {}", ca_file.display());
     tracing::info!("ready: export KUBECONFIG={}", kubeconfig.display());
 
+    let bound = listener.local_addr()?;
+    let _announcement =
+        options.mdns.then(|| Announcement::start(bound, &authority.certificate_pem));
     let tls = RustlsConfig::from_config(authority.server_config(&addresses.names)?);
     let handle = axum_server::Handle::new();
     let acceptor = RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new());

@@ -67,6 +67,11 @@ pub fn survey() -> Machine {
     interpret::machine(&capture::machine())
 }
 
+/// The identity and the network alone. It opens no disk, so it is safe while one is being written.
+pub fn survey_without_disks() -> Machine {
+    interpret::machine(&capture::without_disks())
+}
+
 /// Describes the whole disk with this device number afresh, without opening it. A partition gives `None`.
 ///
 /// Any path of a multipath disk gives that disk. Loop devices, which a survey leaves out, are described too.

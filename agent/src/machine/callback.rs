@@ -1,27 +1,24 @@
 //! The installed system's call to the service. The image holds nothing of Muster's, so it is a script and a unit.
 
-use muster_assisted_api::config::SITE_NAME;
+use muster_assisted_api::config::{AgentConfig, SITE_NAME};
 use muster_assisted_api::orders::InstallBundle;
 use muster_writer::first_boot::File;
-use url::Url;
+
+use crate::service::{Route, endpoint};
 
 pub(super) const UNIT: &str = "muster-callback.service";
 
 /// The script and the unit name this folder too.
 const FOLDER: &str = "/etc/muster/callback";
 
-pub(super) fn files(service: &Url, ca: &str, bundle: &InstallBundle) -> Vec<File> {
-    let address = format!(
-        "{}:{}",
-        service.host_str().unwrap_or_default(),
-        service.port_or_known_default().unwrap_or(443)
-    );
+pub(super) fn files(route: &Route, config: &AgentConfig, bundle: &InstallBundle) -> Vec<File> {
+    let address = endpoint(&route.url);
     // Each value is a file of its own, so that none is ever read as code.
     let authorization = format!("Authorization: Bearer {}\n", bundle.callback_token.expose());
     let entries = [
         ("run", 0o644, include_str!("callback/run")),
         ("call.py", 0o644, include_str!("callback/call.py")),
-        ("ca.crt", 0o644, ca),
+        ("ca.crt", 0o644, &config.ca),
         ("name", 0o644, SITE_NAME),
         ("address", 0o644, &address),
         ("path", 0o644, &bundle.callback_path),
@@ -30,6 +27,19 @@ pub(super) fn files(service: &Url, ca: &str, bundle: &InstallBundle) -> Vec<File
     let mut files = entries
         .map(|(name, mode, contents)| File::new(format!("{FOLDER}/{name}"), mode, contents))
         .to_vec();
+    if let Some(proxy) = &route.proxy {
+        // With the port, as curl's default is another than everyone else's.
+        let login = match (proxy.username(), proxy.password()) {
+            ("", None) => String::new(),
+            (user, password) => format!("{user}:{}@", password.unwrap_or_default()),
+        };
+        let url = format!("{}://{login}{}", proxy.scheme(), endpoint(proxy));
+        files.push(File::new(format!("{FOLDER}/proxy"), 0o600, url));
+        if proxy.scheme() == "https" && !config.additional_trust_bundle.is_empty() {
+            let bundle = config.additional_trust_bundle.as_str();
+            files.push(File::new(format!("{FOLDER}/proxy-ca.crt"), 0o644, bundle));
+        }
+    }
     files.push(File::new(
         format!("/etc/systemd/system/{UNIT}"),
         0o644,

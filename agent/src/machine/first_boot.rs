@@ -5,18 +5,17 @@ use muster_assisted_api::config::AgentConfig;
 use muster_assisted_api::orders::{FirstBootKind, InstallBundle, InstallOrder};
 use muster_writer::first_boot::{FirstBoot, Kind};
 use muster_writer::network::{Interface, Link, Network};
-use url::Url;
 
-use super::callback;
+use super::{callback, site_settings};
 use crate::inventory::Machine;
-use crate::service::Fault;
+use crate::service::{Fault, Route};
 
 pub(super) fn gather(
     order: &InstallOrder,
     bundle: &InstallBundle,
     machine: &Machine,
     config: &AgentConfig,
-    service: &Url,
+    service: &Route,
 ) -> Result<FirstBoot, Fault> {
     let damaged =
         |what: &str| Fault::Final(format!("the service sent {what} that this agent cannot read"));
@@ -35,8 +34,9 @@ pub(super) fn gather(
         })?,
         None => working_network(machine),
     };
-    data.files = callback::files(service, &config.ca, bundle);
+    data.files = callback::files(service, config, bundle);
     data.units = vec![callback::UNIT.into()];
+    site_settings::add(config, &mut data);
     if let Some(encoded) = &bundle.user_data {
         data.user_data =
             BASE64_STANDARD.decode(encoded.expose()).map_err(|_| damaged("user data"))?;

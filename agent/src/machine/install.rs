@@ -66,8 +66,7 @@ impl Task {
 
     fn write(&self, disk: ConfirmedDisk) -> Attempt<()> {
         let link = &self.reporter.link;
-        let fetcher =
-            Fetcher::new(link.client().clone(), self.runtime.clone()).with_patience(PATIENCE);
+        let fetcher = Fetcher::new(link.client(), self.runtime.clone()).with_patience(PATIENCE);
         let location = Location::remote(&link.image_url(&self.order.install_id)).map_err(failed)?;
         let request = ImageRequest::new(location, self.image_checksum.parse().map_err(failed)?);
         let image = Image::open(&request, &fetcher, &self.job).map_err(judged)?;

@@ -4,6 +4,7 @@ mod callback;
 mod confirm;
 mod first_boot;
 mod install;
+mod site_settings;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,18 +13,22 @@ use std::time::Duration;
 
 use anyhow::Context;
 use muster_assisted_api::config::{AgentConfig, Secret};
+use muster_assisted_api::identity::Identity;
 use muster_assisted_api::orders::{EraseOrder, InstallBundle, InstallOrder, Receipt};
+use muster_assisted_api::rest::MAX_LOG;
+use muster_assisted_api::text::plain;
 use muster_writer::erase::{self, Method, Stage};
 use muster_writer::{Job, Phase};
 use tokio::runtime::Handle;
 
-use crate::inventory;
 use crate::live::Live;
-use crate::service::{Fault, Link, Service};
+use crate::service::{Clock, Fault, Link, Service};
 use crate::session::{self, Attempt, Machine, Reporter};
+use crate::{doctor, inventory};
 
 const HARDWARE_CHECK: Duration = Duration::from_secs(2);
 const PROGRESS_REPORT: Duration = Duration::from_secs(1);
+const LOG_UPLOAD: Duration = Duration::from_secs(5);
 
 /// `muster-agent run`.
 pub fn run(config: &Path) -> anyhow::Result<()> {
@@ -32,11 +37,15 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
     let key = live
         .map_or_else(|| Ok(Secret::generate()), Live::key)
         .context("cannot keep this boot's key")?;
-    let service = Service::new(&config, &key)?;
+    if let Some(Err(error)) = live.map(|live| live.trust(&config.additional_trust_bundle)) {
+        tracing::warn!("cannot add the trust bundle to the live system's CAs: {error}");
+    }
+    let service = Service::new(&config, &key, Clock::new(live).into())?;
     tracing::info!("muster-agent {} is enrolling at {}", env!("CARGO_PKG_VERSION"), config.url);
     // Two, so that decrypting an image leaves one for the heartbeat.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    runtime.spawn(doctor::watch(service.clone(), &config, live));
     runtime.block_on(session::attend(
         &service,
         &ThisMachine { config, live, surveyed: AtomicU64::default() },
@@ -52,7 +61,7 @@ struct ThisMachine {
 }
 
 /// Runs `work` on a thread of its own. A panic there is a bug, and the live image starts the agent again.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
@@ -101,6 +110,23 @@ impl Machine for ThisMachine {
         machine
     }
 
+    async fn identity(&self) -> Identity {
+        blocking(inventory::survey_without_disks).await.identity
+    }
+
+    async fn upload_log(&self, link: &Link) {
+        let Some(live) = self.live else { return };
+        // The last line is still on its way to the log and the consoles.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        match tokio::time::timeout(LOG_UPLOAD, link.upload_log(live.log(MAX_LOG))).await {
+            Ok(Ok(())) => {}
+            Ok(Err(fault)) => {
+                tracing::warn!("the log is not uploaded: {}", plain(&fault.to_string()))
+            }
+            Err(_) => tracing::warn!("the log is not uploaded: the service does not answer"),
+        }
+    }
+
     async fn changed(&self) {
         loop {
             tokio::time::sleep(HARDWARE_CHECK).await;
@@ -124,7 +150,7 @@ impl Machine for ThisMachine {
                 bundle,
                 &machine,
                 &self.config,
-                reporter.link.url(),
+                &reporter.link.route(),
             )?,
             order: order.clone(),
             image_checksum: bundle.image_checksum.clone(),
@@ -182,7 +208,7 @@ impl Machine for ThisMachine {
         supervise(blocking(work), reporter, progress, || {}).await
     }
 
-    async fn leave(&self, _: &Link, _: &InstallBundle) -> bool {
+    async fn leave(&self, link: &Link, _: &InstallBundle) -> bool {
         let Some(live) = self.live else {
             tracing::info!(
                 "the disk is written and verified. This is not the live image, so boot it yourself"
@@ -201,8 +227,7 @@ impl Machine for ThisMachine {
             }
         }
         tracing::info!("the disk is written and verified; rebooting");
-        // The consoles are slower than the log.
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        self.upload_log(link).await;
         if let Err(error) = live.reboot() {
             tracing::error!("cannot reboot: {error}; reset the machine");
         }

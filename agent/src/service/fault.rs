@@ -4,7 +4,8 @@ use std::error::Error;
 
 use muster_assisted_api::rest::ErrorBody;
 use reqwest::{Response, StatusCode};
-use url::Url;
+
+use super::Route;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fault {
@@ -20,7 +21,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub(super) fn unreachable(url: &Url, error: &reqwest::Error) -> Self {
+    pub(super) fn unreachable(route: &Route, error: &reqwest::Error) -> Self {
         let causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
         let cause = if error.is_timeout() {
             "it does not answer".into()
@@ -31,7 +32,7 @@ impl Fault {
             true => " (it is not this ISO's service, or this machine's clock is wrong)",
             false => "",
         };
-        Self::Passing(format!("cannot reach the service at {url}: {cause}{hint}"))
+        Self::Passing(format!("cannot reach the service at {route}: {cause}{hint}"))
     }
 
     pub(super) async fn refused(response: Response) -> Self {

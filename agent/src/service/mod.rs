@@ -1,23 +1,31 @@
 //! The agent's side of the REST API.
 
+mod clock;
 mod fault;
+mod route;
+mod standing;
 mod tls;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+pub use clock::Clock;
 pub use fault::Fault;
 use muster_assisted_api::config::{AgentConfig, Secret};
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::orders::InstallBundle;
 use muster_assisted_api::rest::{
-    BASE_PATH, Instructions, POLL_SECONDS, Progress, Registered, Registration, Stage, StepReply,
-    header, step,
+    BASE_PATH, Instructions, POLL_SECONDS, Progress, Registered, Registration, Stage, StatusLine,
+    StepReply, header, step,
 };
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, redirect};
+pub use route::{Route, endpoint, host};
 use serde::de::DeserializeOwned;
-use url::Url;
+pub use standing::Standing;
+pub use tls::{Dates, nearest_valid_time};
+use tokio::sync::watch;
 use uuid::Uuid;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,17 +35,18 @@ const STEPS: [&str; 4] = [step::INVENTORY, step::INSTALL, step::ERASE, step::STA
 /// The service, as one boot of one machine knows it.
 #[derive(Clone)]
 pub struct Service {
-    client: Client,
-    url: Url,
-    hosts_url: String,
+    /// The route that is in use, and a client that takes it.
+    way: watch::Sender<(Route, Client)>,
+    standing: watch::Sender<Standing>,
+    hosts_path: String,
     token: HeaderValue,
+    key: HeaderValue,
 }
 
 /// The service, to a machine that has a record there.
 #[derive(Clone)]
 pub struct Link {
     service: Service,
-    host_url: String,
     pub id: Uuid,
 }
 
@@ -48,47 +57,83 @@ fn sensitive(secret: &Secret) -> anyhow::Result<HeaderValue> {
     Ok(value)
 }
 
+fn client(route: &Route, key: &HeaderValue) -> anyhow::Result<Client> {
+    let builder = Client::builder()
+        .tls_backend_preconfigured(route.trust.client_config(Dates::Checked)?)
+        .default_headers(HeaderMap::from_iter([(header::HOST_KEY.try_into()?, key.clone())]))
+        // A redirect would carry the key to whoever it names.
+        .redirect(redirect::Policy::none())
+        .no_proxy()
+        .connect_timeout(CONNECT_TIMEOUT);
+    let Some(proxy) = &route.proxy else { return Ok(builder.build()?) };
+    let mut through = reqwest::Proxy::all(proxy.origin().ascii_serialization())?;
+    if let Some(login) = route.proxy_authorization() {
+        through = through.custom_http_auth(sensitive(&login)?);
+    }
+    Ok(builder.proxy(through).build()?)
+}
+
 impl Service {
-    pub fn new(config: &AgentConfig, key: &Secret) -> anyhow::Result<Self> {
-        let url = Url::parse(&config.url).context("the service's url is not a URL")?;
-        ensure!(url.scheme() == "https", "the service's url must start with https://");
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls::client_config(&config.ca)?)
-            .default_headers(HeaderMap::from_iter([(
-                header::HOST_KEY.try_into()?,
-                sensitive(key)?,
-            )]))
-            // A redirect would carry the key to whoever it names.
-            .redirect(redirect::Policy::none())
-            .no_proxy()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .build()?;
-        let hosts_url = format!(
-            "{}{BASE_PATH}/infra-envs/{}/hosts",
-            url.origin().ascii_serialization(),
-            config.infra_env_id
-        );
-        Ok(Self { client, url, hosts_url, token: sensitive(&config.token)? })
+    pub fn new(config: &AgentConfig, key: &Secret, clock: Arc<Clock>) -> anyhow::Result<Self> {
+        let (route, key) = (Route::configured(config, clock)?, sensitive(key)?);
+        let client = client(&route, &key)?;
+        Ok(Self {
+            way: watch::Sender::new((route, client)),
+            standing: watch::Sender::default(),
+            hosts_path: format!("{BASE_PATH}/infra-envs/{}/hosts", config.infra_env_id),
+            token: sensitive(&config.token)?,
+            key,
+        })
+    }
+
+    pub fn route(&self) -> Route {
+        self.way.borrow().0.clone()
+    }
+
+    /// Makes all later calls by `route`.
+    pub fn take(&self, route: Route) -> anyhow::Result<()> {
+        let client = client(&route, &self.key)?;
+        self.way.send_replace((route, client));
+        Ok(())
+    }
+
+    pub fn standing(&self) -> watch::Receiver<Standing> {
+        self.standing.subscribe()
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Standing)) {
+        self.standing.send_if_modified(|standing| {
+            let before = standing.clone();
+            change(standing);
+            *standing != before
+        });
+    }
+
+    fn client(&self) -> Client {
+        self.way.borrow().1.clone()
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.way.borrow().0.url.origin().ascii_serialization())
     }
 
     pub async fn enrol(&self, identity: &Identity) -> Result<Link, Fault> {
         let version = concat!("muster-agent ", env!("CARGO_PKG_VERSION")).into();
-        let request = self.client.post(&self.hosts_url);
+        let request = self.client().post(self.url(&self.hosts_path));
         let request = request
             .header(header::TOKEN, &self.token)
             .header(header::IDENTITY, hex::encode(serde_json::to_vec(identity).unwrap_or_default()))
             .header(header::STEPS, STEPS.join(","))
             .json(&Registration { host_id: identity.host_id(), discovery_agent_version: version });
-        let Registered { id, .. } = self.fetch(request).await?;
-        Ok(Link { service: self.clone(), host_url: format!("{}/{id}", self.hosts_url), id })
+        let outcome = self.fetch(request).await.map(|Registered { id, .. }| id);
+        self.note(|standing| standing.enrolment(&outcome));
+        Ok(Link { service: self.clone(), id: outcome? })
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        let response = request
-            .timeout(REQUEST_TIMEOUT)
-            .send()
-            .await
-            .map_err(|error| Fault::unreachable(&self.url, &error))?;
+        let sent = request.timeout(REQUEST_TIMEOUT).send().await;
+        self.note(|standing| standing.is_cut_off = sent.is_err());
+        let response = sent.map_err(|error| Fault::unreachable(&self.route(), &error))?;
         if response.status().is_success() {
             Ok(response)
         } else {
@@ -97,20 +142,31 @@ impl Service {
     }
 
     async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Fault> {
-        self.send(request)
-            .await?
-            .json()
-            .await
-            .map_err(|error| Fault::unreachable(&self.url, &error))
+        let body = self.send(request).await?.json().await;
+        body.map_err(|error| Fault::unreachable(&self.route(), &error))
     }
 }
 
 impl Link {
+    fn host_url(&self) -> String {
+        self.service.url(&format!("{}/{}", self.service.hosts_path, self.id))
+    }
+
+    /// Records what the service says of this host.
+    pub fn note_status(&self, line: &StatusLine) {
+        self.service.note(|standing| standing.status = Some(line.clone()));
+    }
+
+    pub async fn upload_log(&self, log: Vec<u8>) -> Result<(), Fault> {
+        let request = self.client().put(format!("{}/muster/log", self.host_url()));
+        self.service.send(request.body(log)).await.map(drop)
+    }
+
     /// Waits for steps other than the `running` ones.
     pub async fn poll(&self, running: &str, status_tag: &str) -> Result<Instructions, Fault> {
         let url = format!(
             "{}/instructions?timestamp={}",
-            self.host_url,
+            self.host_url(),
             jiff::Timestamp::now().as_second()
         );
         self.service
@@ -125,7 +181,7 @@ impl Link {
 
     pub async fn reply(&self, reply: &StepReply) -> Result<(), Fault> {
         self.service
-            .send(self.client().post(format!("{}/instructions", self.host_url)).json(reply))
+            .send(self.client().post(format!("{}/instructions", self.host_url())).json(reply))
             .await
             .map(drop)
     }
@@ -139,7 +195,7 @@ impl Link {
     ) -> Result<(), Fault> {
         let request = self
             .client()
-            .put(format!("{}/progress", self.host_url))
+            .put(format!("{}/progress", self.host_url()))
             .header(header::INSTALL, install_id);
         let progress = Progress { current_stage: stage, progress_info: info.into() };
         self.service
@@ -150,19 +206,19 @@ impl Link {
 
     pub async fn step_progress(&self, step_id: &str, percent: u8) -> Result<(), Fault> {
         let request =
-            self.client().put(format!("{}/muster/steps/{step_id}/progress", self.host_url));
+            self.client().put(format!("{}/muster/steps/{step_id}/progress", self.host_url()));
         self.service.send(request.header(header::PERCENT, u16::from(percent))).await.map(drop)
     }
 
     pub async fn bundle(&self, install_id: &str) -> Result<InstallBundle, Fault> {
         self.service
-            .fetch(self.client().get(format!("{}/muster/installs/{install_id}", self.host_url)))
+            .fetch(self.client().get(format!("{}/muster/installs/{install_id}", self.host_url())))
             .await
     }
 
     /// The call that an installed system makes.
     pub async fn call_back(&self, bundle: &InstallBundle) -> Result<(), Fault> {
-        let url = format!("{}{}", self.url().origin().ascii_serialization(), bundle.callback_path);
+        let url = self.service.url(&bundle.callback_path);
         self.service
             .send(self.client().post(url).bearer_auth(bundle.callback_token.expose()))
             .await
@@ -170,16 +226,16 @@ impl Link {
     }
 
     pub fn image_url(&self, install_id: &str) -> String {
-        format!("{}/muster/installs/{install_id}/image", self.host_url)
+        format!("{}/muster/installs/{install_id}/image", self.host_url())
     }
 
     /// A client that sends this host's key, and talks to nothing but the site's service.
-    pub fn client(&self) -> &Client {
-        &self.service.client
+    pub fn client(&self) -> Client {
+        self.service.client()
     }
 
-    /// The address that works.
-    pub fn url(&self) -> &Url {
-        &self.service.url
+    /// The route that works.
+    pub fn route(&self) -> Route {
+        self.service.route()
     }
 }

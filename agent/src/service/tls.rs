@@ -1,33 +1,91 @@
 //! Trust in the service: the site's fixed name under the ISO's CA, whatever address is dialled.
+//!
+//! The trust bundle and the public CAs vouch for an HTTPS proxy, and never for the service.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
-use muster_assisted_api::config::SITE_NAME;
+use muster_assisted_api::config::{AgentConfig, SITE_NAME};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
+use url::Url;
 
-pub(super) fn client_config(ca_pem: &str) -> anyhow::Result<ClientConfig> {
-    let not_a_certificate = "the configuration's ca is not a PEM certificate";
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(ca_pem.as_bytes()) {
-        roots.add(certificate.context(not_a_certificate)?).context(not_a_certificate)?;
+use super::{Clock, host};
+
+/// Whether a certificate must be valid now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dates {
+    Checked,
+    /// Only for asking the time, on a connection that carries no credential.
+    Ignored,
+}
+
+/// Who may be the service, and who its proxy.
+#[derive(Clone, Debug)]
+pub struct Trust {
+    site: Arc<WebPkiServerVerifier>,
+    proxy: Option<(ServerName<'static>, Arc<WebPkiServerVerifier>)>,
+    pub clock: Arc<Clock>,
+}
+
+impl Trust {
+    /// `proxy` must have another name than the service, as `ProxyConfig::toward` makes sure.
+    pub(super) fn new(
+        config: &AgentConfig,
+        proxy: Option<&Url>,
+        clock: Arc<Clock>,
+    ) -> anyhow::Result<Self> {
+        let site = verifier(&config.ca, RootCertStore::empty())
+            .context("the configuration's ca is not a PEM certificate")?;
+        let proxy = proxy.filter(|proxy| proxy.scheme() == "https").map(|proxy| {
+            let mut public = RootCertStore::empty();
+            public.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            let chain = verifier(&config.additional_trust_bundle, public)
+                .context("additional_trust_bundle has no usable certificate for the proxy")?;
+            anyhow::Ok((ServerName::try_from(host(proxy).to_owned())?, chain))
+        });
+        Ok(Self { site, proxy: proxy.transpose()?, clock })
     }
-    let provider = Arc::new(provider());
-    let chain = WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
-        .build()
-        .context(not_a_certificate)?;
-    let verifier = Arc::new(SiteVerifier { chain, name: ServerName::try_from(SITE_NAME)? });
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let mut config =
-        builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
-    // A resumed session skips the certificate.
-    config.resumption = Resumption::disabled();
-    Ok(config)
+
+    /// For a route with no proxy, on which nothing but the service may answer.
+    pub(super) fn direct(&self) -> Self {
+        Self { proxy: None, ..self.clone() }
+    }
+
+    pub fn client_config(&self, dates: Dates) -> Result<ClientConfig, Error> {
+        let verifier = Arc::new(SiteVerifier { trust: self.clone(), dates });
+        let builder = ClientConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()?;
+        let mut config =
+            builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+        // A resumed session skips the certificate.
+        config.resumption = Resumption::disabled();
+        Ok(config)
+    }
+}
+
+fn verifier(pem: &str, mut roots: RootCertStore) -> anyhow::Result<Arc<WebPkiServerVerifier>> {
+    for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
+        roots.add(certificate?)?;
+    }
+    Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build()?)
+}
+
+/// If `error` is about a certificate's dates, the nearest moment at which they hold.
+pub fn nearest_valid_time(error: &Error) -> Option<UnixTime> {
+    match error {
+        Error::InvalidCertificate(
+            CertificateError::ExpiredContext { not_after: limit, .. }
+            | CertificateError::NotValidYetContext { not_before: limit, .. },
+        ) => Some(*limit),
+        _ => None,
+    }
 }
 
 /// Without the processor's help, as under emulation, AES would make the download the slowest part of an install.
@@ -44,8 +102,8 @@ fn provider() -> rustls::crypto::CryptoProvider {
 
 #[derive(Debug)]
 struct SiteVerifier {
-    chain: Arc<WebPkiServerVerifier>,
-    name: ServerName<'static>,
+    trust: Trust,
+    dates: Dates,
 }
 
 impl ServerCertVerifier for SiteVerifier {
@@ -53,11 +111,28 @@ impl ServerCertVerifier for SiteVerifier {
         &self,
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-        _dialled: &ServerName<'_>,
+        dialled: &ServerName<'_>,
         ocsp: &[u8],
-        now: UnixTime,
+        _uncorrected: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.chain.verify_server_cert(certificate, intermediates, &self.name, ocsp, now)
+        let site_name =
+            ServerName::try_from(SITE_NAME).map_err(|why| Error::General(why.to_string()))?;
+        let (name, chain) = match &self.trust.proxy {
+            Some((name, chain)) if name == dialled => (name, chain),
+            _ => (&site_name, &self.trust.site),
+        };
+        let verify = |time| chain.verify_server_cert(certificate, intermediates, name, ocsp, time);
+        let now = Duration::from_secs(self.trust.clock.now().try_into().unwrap_or(0));
+        let mut verdict = verify(UnixTime::since_unix_epoch(now));
+        if self.dates == Dates::Ignored {
+            // Each certificate of the chain may move the moment once.
+            for _ in 0..=intermediates.len().min(4) {
+                if let Some(moment) = verdict.as_ref().err().and_then(nearest_valid_time) {
+                    verdict = verify(moment);
+                }
+            }
+        }
+        verdict
     }
 
     fn verify_tls12_signature(
@@ -66,7 +141,7 @@ impl ServerCertVerifier for SiteVerifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chain.verify_tls12_signature(message, certificate, signature)
+        self.trust.site.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -75,10 +150,10 @@ impl ServerCertVerifier for SiteVerifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chain.verify_tls13_signature(message, certificate, signature)
+        self.trust.site.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chain.supported_verify_schemes()
+        self.trust.site.supported_verify_schemes()
     }
 }

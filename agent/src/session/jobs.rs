@@ -88,6 +88,9 @@ pub(super) async fn work(
             Err(Fault::Unknown(_)) => return false,
             Err(fault) => {
                 tracing::error!("{}", plain(&fault.to_string()));
+                if step_id != step::INVENTORY {
+                    machine.upload_log(link).await;
+                }
                 // The service may offer the same step again at once.
                 tokio::time::sleep(RESTART_PAUSE).await;
             }
@@ -98,7 +101,10 @@ pub(super) async fn work(
             () = machine.changed() => None,
         };
         outcome = match next {
-            None => worker.report_changes().await.map(|()| false),
+            None => {
+                step_id = step::INVENTORY.into();
+                worker.report_changes().await.map(|()| false)
+            }
             Some(None) => return false,
             Some(Some(step)) => {
                 step_id.clone_from(&step.step_id);

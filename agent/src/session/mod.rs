@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 pub use jobs::{Attempt, Reporter};
+use muster_assisted_api::identity::Identity;
 use muster_assisted_api::orders::{EraseOrder, InstallBundle, InstallOrder, Receipt};
 use muster_assisted_api::rest::{StatusLine, Step, step};
 use muster_assisted_api::text::plain;
@@ -21,6 +22,16 @@ use crate::service::{Fault, Link, Service};
 pub trait Machine: Sync {
     /// Looks the hardware over.
     fn survey(&self) -> impl Future<Output = Survey> + Send;
+
+    /// What tells it from other machines. This is asked at every retry, so it must trouble no disk.
+    fn identity(&self) -> impl Future<Output = Identity> + Send {
+        async { self.survey().await.identity }
+    }
+
+    /// Gives the service its log, if it keeps one. This takes a few seconds at most.
+    fn upload_log(&self, _: &Link) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// Completes when the hardware may differ from the last survey.
     fn changed(&self) -> impl Future<Output = ()> + Send;
@@ -46,17 +57,9 @@ pub trait Machine: Sync {
 
 /// Speaks for `machine` until it leaves for its installed system. Nothing else ends it.
 pub async fn attend(service: &Service, machine: &impl Machine) {
-    let mut retry = Retry::default();
     loop {
+        let link = enrol(service, machine).await;
         let survey = machine.survey().await;
-        let link = match service.enrol(&survey.identity).await {
-            Ok(link) => link,
-            Err(fault) => {
-                retry.pause(&fault).await;
-                continue;
-            }
-        };
-        retry.succeed();
         let addresses = survey
             .inventory
             .interfaces
@@ -83,6 +86,19 @@ pub async fn attend(service: &Service, machine: &impl Machine) {
             }
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn enrol(service: &Service, machine: &impl Machine) -> Link {
+    let mut retry = Retry::default();
+    loop {
+        match service.enrol(&machine.identity().await).await {
+            Ok(link) => {
+                retry.succeed();
+                return link;
+            }
+            Err(fault) => retry.pause(&fault).await,
+        }
     }
 }
 
@@ -121,6 +137,7 @@ async fn listen(link: &Link, queue: mpsc::UnboundedSender<Step>, running: &Runni
                     plain(&line.state),
                     plain(&line.info)
                 );
+                link.note_status(&line);
                 status_tag = line.tag;
             } else {
                 running.with(|ids| ids.push(step.step_id.clone()));

@@ -47,7 +47,7 @@ pub struct InfraEnvSpec {
     /// The proxy that hosts reach the service through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<Proxy>,
-    /// More CA certificates for hosts to trust, as PEM.
+    /// More CA certificates for hosts to trust, as PEM. They vouch for an HTTPS proxy, but never for the service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub additional_trust_bundle: Option<String>,
     /// Time servers for hosts.
@@ -104,10 +104,6 @@ impl InfraEnvSpec {
             ("osImageVersion", self.os_image_version.is_some()),
             ("mirrorRegistryRef", self.mirror_registry_ref.is_some()),
             ("networkDiscoveryDelaySeconds", self.network_discovery_delay_seconds.is_some()),
-            ("proxy", self.proxy.is_some()),
-            ("additionalTrustBundle", self.additional_trust_bundle.is_some()),
-            ("additionalNTPSources", self.additional_ntp_sources.is_some()),
-            ("ntpSources", self.ntp_sources.is_some()),
         ]
     }
 }

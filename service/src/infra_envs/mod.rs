@@ -1,6 +1,7 @@
 //! The InfraEnv controller: gives each InfraEnv its token and its boot media.
 
 mod config;
+mod connection;
 mod credentials;
 mod networks;
 

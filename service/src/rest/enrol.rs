@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{FromRequest, Path, Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 use kube::ResourceExt;
 use muster_assisted_api::config::Secret;
@@ -28,13 +28,7 @@ pub(super) async fn enrol(
     Path(infra_env_id): Path<String>,
     request: Request,
 ) -> Result<(StatusCode, Json<Registered>), ApiError> {
-    let environment =
-        hosts.infra_envs.find(|credentials| credentials.id == infra_env_id).ok_or_else(|| {
-            ApiError::new(
-                StatusCode::NOT_FOUND,
-                "this ISO's InfraEnv does not exist here; download the ISO again",
-            )
-        })?;
+    let environment = find(&hosts, &infra_env_id)?;
     let (newcomer, registration) = read(&environment, request).await.inspect_err(|refusal| {
         hosts.infra_envs.note_refusal(&environment, &refusal.cause);
     })?;
@@ -60,16 +54,39 @@ pub(super) async fn enrol(
     }
 }
 
+/// Says whether an enrolment's token would be taken, and changes nothing.
+pub(super) async fn check(
+    State(hosts): State<Arc<Hosts>>,
+    Path(infra_env_id): Path<String>,
+    headers: HeaderMap,
+) -> Result<(), ApiError> {
+    check_token(&*find(&hosts, &infra_env_id)?, &headers)
+}
+
+fn find(hosts: &Hosts, infra_env_id: &str) -> Result<Arc<Environment>, ApiError> {
+    hosts.infra_envs.find(|credentials| credentials.id == infra_env_id).ok_or_else(|| {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "this ISO's InfraEnv does not exist here; download the ISO again",
+        )
+    })
+}
+
+fn check_token(environment: &Environment, headers: &HeaderMap) -> Result<(), ApiError> {
+    if Secret::new(text(headers, header::TOKEN)).hash() != environment.credentials.token.hash() {
+        let cause = "the token is wrong, was replaced, or belongs to another InfraEnv; download the ISO again";
+        return Err(ApiError::new(StatusCode::UNAUTHORIZED, cause));
+    }
+    Ok(())
+}
+
 /// Checks the token before anything else is read.
 async fn read(
     environment: &Environment,
     request: Request,
 ) -> Result<(Enrolment, Registration), ApiError> {
     let headers = request.headers().clone();
-    if Secret::new(text(&headers, header::TOKEN)).hash() != environment.credentials.token.hash() {
-        let cause = "the token is wrong, was replaced, or belongs to another InfraEnv; download the ISO again";
-        return Err(ApiError::new(StatusCode::UNAUTHORIZED, cause));
-    }
+    check_token(environment, &headers)?;
     let registration: Registration = error::parse(Bytes::from_request(request, &()).await)?;
     let key = text(&headers, header::HOST_KEY);
     if key.len() < MIN_KEY_LENGTH {

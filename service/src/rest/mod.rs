@@ -4,6 +4,7 @@ mod caller;
 mod enrol;
 mod error;
 mod install;
+mod log;
 mod steps;
 
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
     let one = format!("{all}/{{host_id}}");
     Router::new()
         .route(&all, post(enrol::enrol))
+        .route(&format!("{BASE_PATH}/infra-envs/{{infra_env_id}}/muster/token"), get(enrol::check))
+        .route(&format!("{one}/muster/log"), put(log::store))
         .route(&format!("{one}/instructions"), get(steps::poll).post(steps::reply))
         .route(&format!("{one}/progress"), put(install::progress))
         .route(&format!("{one}/muster/steps/{{step_id}}/progress"), put(steps::progress))

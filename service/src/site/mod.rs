@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod addresses;
+pub(crate) mod announcement;
 pub(crate) mod data_dir;
 pub(crate) mod pki;
 

@@ -79,6 +79,17 @@ pub fn machine() -> Capture {
     capture
 }
 
+/// The firmware's tables, the network controllers and the network.
+pub fn without_disks() -> Capture {
+    let mut capture = Capture::default();
+    add_devices(&mut capture, pci_devices().chain(sysfs::list("/sys/class/net")));
+    capture.files = gather(&mut capture, "firmware tables", || Ok::<_, Failure>(system::files()))
+        .unwrap_or_default();
+    capture.network = network();
+    capture.firmware_messages = kernel_log::firmware_messages().into();
+    capture
+}
+
 /// The block devices alone, as sysfs and udev describe them.
 pub fn unopened_disks() -> Capture {
     let mut capture =

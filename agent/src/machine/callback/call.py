@@ -1,30 +1,84 @@
 """Makes the call back to Muster once, where there is no curl."""
 
-import http.client
+import base64
 import socket
 import ssl
 import sys
 from pathlib import Path
+from urllib.parse import unquote_to_bytes, urlsplit
+
+LONGEST_HEAD = 65536
 
 
 def read(name: str) -> str:
     return Path(name).read_text().strip()
 
 
-def call() -> int:
-    host, _, port = read("address").rpartition(":")
-    plain = socket.create_connection((host.strip("[]"), int(port)), timeout=30)
-    connection = http.client.HTTPConnection(read("name"))
-    trust = ssl.create_default_context(cafile="ca.crt")
-    connection.sock = trust.wrap_socket(plain, server_hostname=read("name"))
-    header, _, value = read("authorization").partition(": ")
-    connection.request("POST", read("path"), headers={header: value})
-    return connection.getresponse().status
+class Tls:
+    """TLS with the service over any stream. Python's own sockets cannot nest it in an HTTPS proxy's."""
+
+    def __init__(self, stream):
+        self.stream, self.incoming, self.outgoing = stream, ssl.MemoryBIO(), ssl.MemoryBIO()
+        trust = ssl.create_default_context(cafile="ca.crt")
+        self.tls = trust.wrap_bio(self.incoming, self.outgoing, server_hostname=read("name"))
+        self.drive(self.tls.do_handshake)
+
+    def drive(self, step, *arguments):
+        while True:
+            try:
+                return step(*arguments)
+            except ssl.SSLWantReadError:
+                self.stream.sendall(self.outgoing.read())
+                received = self.stream.recv(16384)
+                if not received:
+                    raise OSError("the connection was closed") from None
+                self.incoming.write(received)
+
+    def sendall(self, data: bytes):
+        """The bytes leave when the answer is waited for."""
+        self.drive(self.tls.write, data)
+
+    def recv(self, size: int) -> bytes:
+        return self.drive(self.tls.read, size)
 
 
+def ask(stream, who: str, lines: list):
+    stream.sendall("\r\n".join(lines + ["", ""]).encode())
+    head = b""
+    while not head.endswith(b"\r\n\r\n"):
+        byte = stream.recv(1)
+        if not byte or len(head) > LONGEST_HEAD:
+            raise OSError(f"{who} gave no answer")
+        head += byte
+    status = head.partition(b" ")[2][:3]
+    if not status.startswith(b"2"):
+        raise OSError(f"{who} answered with status {status.decode(errors='replace')!r}")
+
+
+def connect():
+    address = read("address")
+    if not Path("proxy").exists():
+        host, _, port = address.rpartition(":")
+        return socket.create_connection((host.strip("[]"), int(port)), timeout=30)
+    proxy = urlsplit(read("proxy"))
+    stream = socket.create_connection((proxy.hostname, proxy.port), timeout=30)
+    if proxy.scheme == "https":
+        trust = ssl.create_default_context()
+        # Python 3.13 turned this on, and would refuse company CAs that the agent and curl take.
+        trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if Path("proxy-ca.crt").exists():
+            trust.load_verify_locations("proxy-ca.crt")
+        stream = trust.wrap_socket(stream, server_hostname=proxy.hostname)
+    lines = [f"CONNECT {address} HTTP/1.1", f"Host: {address}"]
+    if proxy.username is not None:
+        login = unquote_to_bytes(f"{proxy.username}:{proxy.password}")
+        lines.append(f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}")
+    ask(stream, "the proxy", lines)
+    return stream
+
+
+request = [f"POST {read('path')} HTTP/1.1", f"Host: {read('name')}", "Content-Length: 0", read("authorization")]
 try:
-    status = call()
-except (OSError, http.client.HTTPException) as error:
-    sys.exit(f"cannot reach Muster: {error}")
-if status // 100 != 2:
-    sys.exit(f"Muster answered with status {status}")
+    ask(Tls(connect()), "Muster", request)
+except OSError as error:
+    sys.exit(f"cannot call Muster: {error}")

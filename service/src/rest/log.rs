@@ -1,0 +1,42 @@
+//! Keeping each host's latest log, in a Secret that goes with its Agent.
+
+use axum::http::StatusCode;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::PostParams;
+use kube::{Api, Resource, ResourceExt};
+use muster_assisted_api::rest::MAX_LOG;
+
+use super::caller::Caller;
+use super::error::{ApiError, Body};
+use crate::cluster;
+
+const PURPOSE: &str = "log";
+
+pub(super) async fn store(caller: Caller, body: Body) -> Result<StatusCode, ApiError> {
+    let body = body.map_err(|why| ApiError::new(why.status(), "a log may have at most 1 MiB"))?;
+    let agent = caller.agent()?;
+    let name = format!("muster-log-{}", agent.name_any());
+    let mut secret = cluster::new_secret(name.clone(), PURPOSE, &[("log", &readable_end(&body))]);
+    secret.owner_references_mut().extend(agent.owner_ref(&()));
+
+    let secrets = Api::<Secret>::namespaced(caller.hosts.client.clone(), &caller.slot.address.0);
+    let later = |error| ApiError::later(format!("cannot store the log: {error}"));
+    let stored = match secrets.get_metadata_opt(&name).await.map_err(later)? {
+        None => secrets.create(&PostParams::default(), &secret).await,
+        Some(old) if old.labels().get(cluster::SECRET_LABEL).is_some_and(|is| is == PURPOSE) => {
+            secret.metadata.resource_version = old.resource_version();
+            secrets.replace(&name, &PostParams::default(), &secret).await
+        }
+        Some(_) => {
+            let cause = format!("the Secret {name} is in the way; rename it");
+            return Err(ApiError::new(StatusCode::CONFLICT, cause));
+        }
+    };
+    stored.map(|_| StatusCode::NO_CONTENT).map_err(later)
+}
+
+/// The last [`MAX_LOG`] bytes, as text that can drive no terminal.
+fn readable_end(log: &[u8]) -> String {
+    let text = String::from_utf8_lossy(log).replace(|c: char| c.is_control() && c != '\n', " ");
+    text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG))..].into()
+}

@@ -1,5 +1,6 @@
 //! `muster`: the service, and the operator's commands.
 
+mod bmc;
 mod connection;
 mod image;
 mod infra_env;
@@ -29,6 +30,8 @@ enum Command {
     InfraEnv(infra_env::Arguments),
     /// Work with the base image that every ISO is made from.
     Image(image::Arguments),
+    /// Work with one machine's BMC: boot an ISO, switch the power, look at it.
+    Bmc(bmc::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +59,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     let outcome = match command {
         Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
         Command::InfraEnv(arguments) => runtime.block_on(infra_env::run(arguments)),
+        Command::Bmc(arguments) => runtime.block_on(bmc::run(arguments)),
         Command::Image(arguments) => image::run(arguments),
     };
     // An image that is being fetched must not hold up the exit; it is fetched again at the next start.

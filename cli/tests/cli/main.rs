@@ -1,0 +1,4 @@
+//! The `muster` program, run as an operator runs it.
+#![cfg(test)]
+
+mod bmc;

@@ -25,7 +25,7 @@ pub struct Found {
     pub identity: DiskIdentity,
     /// What it holds.
     pub contents: DiskContents,
-    /// Whether its first MiB is zeros, as an unfinished job leaves it.
+    /// Whether it starts with zeros and no filesystem, as an unfinished job leaves it.
     pub head_is_blank: bool,
 }
 

@@ -52,6 +52,7 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> anyhow::
         addresses::own_address(),
     )?;
 
+    site::restore::settle(&folder, &client).await?;
     let secrets = site::secrets(&client).await?;
     let authority = Authority::load(&secrets).await?;
     let token = access::admin_token(&secrets).await?;

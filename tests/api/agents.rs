@@ -156,6 +156,8 @@ fn a_twin_gets_a_record_of_its_own_and_no_approval() {
     assert_eq!(site.get(&twin.object())["spec"]["approved"], false);
     site.await_condition(&twin.object(), "IdentityCollision", &first.id);
     site.await_condition(&first.object(), "IdentityCollision", &twin.id);
+    // Either machine could take either record at its next boot.
+    assert!([first, twin].iter().all(|agent| site.status(agent)["hasTwin"] == true));
 }
 
 #[test]
@@ -185,13 +187,13 @@ fn every_host_gets_its_turn_under_the_install_limit() {
 fn erasing_leaves_a_receipt() {
     let (_hosts, site) = populated(&[], 1);
     let agent = site.await_agent();
-    site.patch(&agent.object(), json!({"erase": {"disks": ["/dev/sdb"]}}));
+    site.erase(&agent, json!({"disks": ["/dev/sdb"]}));
     site.await_condition(
         &agent.object(),
         "DisksErased",
         "False EraseRefused: /dev/sdb matches no disk",
     );
-    site.patch(&agent.object(), json!({"erase": {"disks": ["SIMDISK00000000"]}}));
+    site.erase(&agent, json!({"disks": ["SIMDISK00000000"]}));
     site.await_condition(&agent.object(), "DisksErased", "True");
     let erased = &site.status(&agent)["erasure"]["disks"][0];
     assert_eq!(erased["disk"]["identity"]["serial"], "SIMDISK00000000");

@@ -103,6 +103,25 @@ fn the_service_starts_with_nothing_beside_it_and_says_what_is_missing() {
 }
 
 #[test]
+fn a_restored_data_folder_suspends_the_approvals_that_it_holds() {
+    let (_hosts, mut site) = super::populated(&[], 1);
+    let agent = site.await_agent();
+    site.patch(&agent.object(), json!({"approved": true}));
+    site.await_waiting(&agent, "False AgentNotReady");
+    site.kill_service();
+    let (data, backup) = (site.path("data"), site.path("backup"));
+    std::process::Command::new("cp").arg("--archive").arg(&data).arg(&backup).succeed();
+    std::fs::remove_dir_all(&data).unwrap();
+    std::fs::rename(backup, data).unwrap();
+    site.start_service();
+    site.patch(&agent.object(), json!({"role": "worker"}));
+    site.await_waiting(
+        &agent,
+        "the approval is suspended: the service's data was restored from a copy",
+    );
+}
+
+#[test]
 fn a_data_folder_in_use_or_from_a_newer_release_is_left_alone() {
     let mut site = Site::start();
     let (kubeconfig, mut second) =

@@ -212,6 +212,11 @@ impl Site {
         self.await_agents(1).remove(0)
     }
 
+    pub fn erase(&self, agent: &Agent, mut request: Value) {
+        request["agentUID"] = self.get(&agent.object())["metadata"]["uid"].take();
+        self.patch(&agent.object(), json!({"erase": request}));
+    }
+
     pub fn status(&self, agent: &Agent) -> Value {
         self.get(&agent.object())["status"].take()
     }

@@ -77,7 +77,7 @@ fn an_install_that_loses_power_completes_and_its_disk_can_be_erased() {
     site.await_status(&agent, |status| {
         status["install"]["returnedToISO"] == true && status["inventoryIsCurrent"] == true
     });
-    site.patch(&agent.object(), json!({"erase": {"disks": ["OLD"], "installIDs": [install]}}));
+    site.erase(&agent, json!({"disks": ["OLD"], "installIDs": [install]}));
     site.await_condition(&agent.object(), "DisksErased", "True");
     let receipt = &site.status(&agent)["erasure"]["disks"][0]["receipt"];
     assert!(

@@ -36,7 +36,7 @@ pub(super) fn open(
     }
     let mut held = None;
     let opened = ConfirmedDisk::open(Path::new(&disk.path), |device, number| {
-        let (found, contents) = examine(device, number, own)?;
+        let (found, contents) = examine(device, number)?;
         let is_own = own.is_some()
             && found.contents.install_id.as_deref() == own
             && pinned.identity.matches(&found.identity);
@@ -51,29 +51,52 @@ pub(super) fn open(
 fn examine(
     device: &dyn ReadDisk,
     number: Option<DeviceNumber>,
-    own: Option<&str>,
 ) -> Result<(Found, Contents), String> {
     let number = number.map(|number| rustix::fs::makedev(number.major, number.minor));
     let described = number.and_then(inventory::describe_disk).ok_or("it is not a whole disk")?;
     let unreadable = |error| format!("it cannot be read: {error}");
-    let mut contents = contents::probe(device).map_err(unreadable)?;
+    let contents = contents::probe(device).map_err(unreadable)?;
 
-    // The first sector is written last. Without it, our own mark or a bare table is a write that a power cut ended.
     let mut first_sector = vec![0; device.sector_size() as usize];
     device.read_at(&mut first_sector, 0).map_err(unreadable)?;
-    if first_sector.iter().all(|byte| *byte == 0)
-        && own.is_some()
-        && contents.install_id.as_deref() == own
-    {
-        (contents.install_id, contents.head_is_blank) = (None, true);
-    }
+    let head_is_blank = is_unfinished(&first_sector, &contents);
     let identity = DiskIdentity { size_bytes: device.size(), ..DiskIdentity::from(&described) };
-    Ok((
-        Found {
-            identity,
-            contents: inventory::wire_contents(&contents),
-            head_is_blank: contents.head_is_blank,
-        },
-        contents,
-    ))
+    Ok((Found { identity, contents: inventory::wire_contents(&contents), head_is_blank }, contents))
+}
+
+/// The first sector is written last, so a power cut can leave the rest of the first MiB without it. Several
+/// filesystems leave that sector empty too, and those are somebody's.
+fn is_unfinished(first_sector: &[u8], contents: &Contents) -> bool {
+    let is_bare = contents.signatures.iter().all(|signature| signature.kind == "gpt");
+    contents.head_is_blank || (is_bare && first_sector.iter().all(|byte| *byte == 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+    use std::process::Command;
+
+    use muster_writer::contents::{DiskReader, probe};
+
+    #[test]
+    fn a_table_without_its_first_sector_is_unfinished_and_a_filesystem_is_not() {
+        for (maker, argument, expected) in
+            [("sgdisk", "--new=1:0:0", true), ("mkfs.ext4", "-q", false)]
+        {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            file.as_file().set_len(16 << 20).unwrap();
+            assert!(
+                Command::new(maker)
+                    .arg(argument)
+                    .arg(file.path())
+                    .output()
+                    .unwrap()
+                    .status
+                    .success()
+            );
+            file.as_file().write_all_at(&[0; 512], 0).unwrap();
+            let contents = probe(&DiskReader::open(file.path()).unwrap()).unwrap();
+            assert_eq!(super::is_unfinished(&[0; 512], &contents), expected, "{maker}");
+        }
+    }
 }

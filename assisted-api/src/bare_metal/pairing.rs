@@ -44,10 +44,10 @@ impl BmcFacts {
             }
         }
         let given = |serials: &mut dyn Iterator<Item = &String>| -> Vec<String> {
-            serials
+            let all = serials
                 .map(|serial| serial.trim().to_ascii_uppercase())
-                .filter(|serial| !serial.is_empty())
-                .collect()
+                .filter(|serial| !serial.is_empty());
+            all.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
         };
         let (ours, theirs) = (
             given(&mut self.serials.iter()),
@@ -111,19 +111,21 @@ pub fn agent_patch(host: &BareMetalHost, agent: &Agent) -> Result<Option<Value>,
     if !node_labels.is_empty() {
         spec.insert("nodeLabels".into(), json!(node_labels));
     }
+    spec.extend(
+        host.spec
+            .root_device_hints
+            .as_ref()
+            .map(|hints| ("rootDeviceHints".to_owned(), json!(hints))),
+    );
     let stored = json!(agent.spec);
     spec.retain(|field, value| stored.get(field) != Some(value));
-    if let Some(hints) = host
-        .spec
-        .root_device_hints
-        .as_ref()
-        .filter(|hints| Some(*hints) != agent.spec.root_device_hints.as_ref())
+    // A merge patch would keep the keys that were taken out.
+    for (field, keys) in
+        spec.iter_mut().filter_map(|(field, value)| Some((field, value.as_object_mut()?)))
     {
-        // A merge patch would keep the hints that were taken out.
-        let mut replaced = stored["rootDeviceHints"].as_object().cloned().unwrap_or_default();
-        replaced.values_mut().for_each(|hint| *hint = Value::Null);
-        replaced.extend(json!(hints).as_object().cloned().unwrap_or_default());
-        spec.insert("rootDeviceHints".into(), replaced.into());
+        for old in stored[field].as_object().into_iter().flat_map(Map::keys) {
+            keys.entry(old).or_insert(Value::Null);
+        }
     }
     // Only the first approval is the pairing's. One that an operator has withdrawn stays so.
     let approves =

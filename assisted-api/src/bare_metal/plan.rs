@@ -83,15 +83,18 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     let is_held_off = !host.spec.online || reboots().any(|(key, _)| key != REBOOT);
     let may_power_off = host.spec.disable_power_off != Some(true);
 
+    let unejected = installed.filter(|install| {
+        host.infra_env().is_some() && history.ejected_for.as_ref() != Some(&install.id)
+    });
+    let eject = unejected.map(|install| Action::Eject(install.id.clone()));
+    let has_failed = host.status.as_ref().is_some_and(|status| status.error_count > 0);
+
     let action = match installed {
-        Some(install)
-            if host.infra_env().is_some() && history.ejected_for.as_ref() != Some(&install.id) =>
-        {
-            Some(Action::Eject(install.id.clone()))
-        }
+        // A BMC that will not eject must still be able to switch the machine.
+        _ if eject.is_some() && !has_failed => eject,
         _ if !is_on && reboots_once => Some(Action::EndReboot),
         _ if is_on && may_power_off && reboots_once && wants_iso && !is_held_off => {
-            has_iso.then_some(Action::RestartIntoIso)
+            (has_iso && situation.agent.is_ok()).then_some(Action::RestartIntoIso)
         }
         _ if is_on && may_power_off && (is_held_off || reboots_once) => {
             let is_hard = reboots().any(|(_, value)| {
@@ -103,6 +106,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
         _ if !is_on && is_held_off => None,
         _ if !is_on && wants_iso => (has_iso && situation.agent.is_ok()).then_some(Action::BootIso),
         _ if !is_on => Some(Action::PowerOn),
+        _ if eject.is_some() => eject,
         Some(install)
             if install.stage == Stage::Rebooting
                 && install.returned_to_iso
@@ -284,6 +288,29 @@ mod tests {
             .action;
             assert_eq!(action, expected, "{spec} {annotations} on: {is_on}");
         }
+    }
+
+    #[test]
+    fn a_failing_eject_does_not_hold_up_the_power() {
+        let mut offline = host(json!({"online": false}), json!({}));
+        offline.status = serde_json::from_value(json!({"errorCount": 1})).unwrap();
+        let action = decide(&offline, json!({}), true, Some(&agent("Done", false, false))).action;
+        assert_eq!(action, Some(Action::PowerOff { gently: true }));
+    }
+
+    #[test]
+    fn an_ambiguous_match_boots_no_iso() {
+        let (host, history) =
+            (host(json!({"online": true}), json!({REBOOT: ""})), BmcHistory::default());
+        let situation = Situation {
+            host: &host,
+            history: &history,
+            is_on: true,
+            agent: Err("two"),
+            has_iso: true,
+            now: Timestamp::UNIX_EPOCH,
+        };
+        assert_eq!(plan(&situation).action, None);
     }
 
     #[test]

@@ -41,7 +41,8 @@ pub(super) fn settle(
         }
     });
     // Only a decision about this host, made while its inventory could be read, covers a disk that holds something.
-    let is_automatic = !std::mem::replace(&mut record.was_approved, true) && context.is_paired;
+    let is_automatic =
+        !std::mem::replace(&mut record.was_approved, true) && context.is_approved_unseen;
     let is_informed = if is_new { !is_automatic } else { approval.requested_disk != request.disk };
     let is_new_generation = approval.generation != request.generation;
     approval.requested_disk.clone_from(&request.disk);
@@ -152,15 +153,21 @@ pub(super) fn choose(
     let disk = selector.select(hardware, DISK_FIELD)?;
     let chosen_by = selector.words();
     let formerly = former.filter(|former| former.chosen_by == chosen_by);
-    if let Some(other) = formerly
-        .and_then(|former| former.disk.identity.find(&hardware.disks))
-        .filter(|d| *d != disk)
+    if let Some(Choice { disk: was, .. }) =
+        formerly.filter(|former| !former.disk.identity.matches(&disk.into()))
     {
-        return Err(format!(
-            "{chosen_by} meant {} at the last approval and now means {}; set {DISK_FIELD} to the id or serial of one",
-            other.describe(),
-            disk.describe()
-        ));
+        let other = was.identity.find(&hardware.disks);
+        // A blank disk in the place of one that has gone is its replacement.
+        if other.is_some() || !disk.is_blank() {
+            return Err(format!(
+                "{chosen_by} meant {} at the last approval and now means {}; set {DISK_FIELD} to the id or serial of the right one",
+                other.map_or_else(
+                    || format!("a disk that is gone ({})", was.id),
+                    crate::hardware::Disk::describe
+                ),
+                disk.describe()
+            ));
+        }
     }
     if !is_informed && !disk.is_blank() {
         return Err(format!(

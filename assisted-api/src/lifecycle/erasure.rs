@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 
 use super::choice::{self, Selector};
-use super::{DiskErasure, EraseRequest, Erasure, Host, Notice, Record, Rejection, Request};
+use super::{
+    Context, DiskErasure, EraseRequest, Erasure, Host, Notice, Record, Rejection, Request,
+};
 use crate::orders::{EraseOrder, Receipt, Warrant};
 use crate::pin::PinnedDisk;
 use crate::{rest, text};
@@ -21,7 +23,7 @@ pub fn erase_order(record: &Record, request: &Request) -> Option<(String, EraseO
 }
 
 /// Pins the disks of a new request. A request is judged once: one that is refused does not spring to life later.
-pub(super) fn settle(host: &mut Host, request: &Request) -> Option<Notice> {
+pub(super) fn settle(host: &mut Host, request: &Request, context: &Context) -> Option<Notice> {
     if host.record.erasure.as_ref().and_then(|erasure| erasure.request.as_ref())
         == request.erase.as_ref()
     {
@@ -33,7 +35,7 @@ pub(super) fn settle(host: &mut Host, request: &Request) -> Option<Notice> {
         (erasure.request, erasure.refused) = (None, None);
         return None;
     };
-    let pinned = pin_all(host, asked);
+    let pinned = pin_all(host, asked, context);
     let erasure = host.record.erasure.get_or_insert_with(Erasure::default);
     erasure.request = Some(asked.clone());
     erasure.sequence += 1;
@@ -54,14 +56,28 @@ pub(super) fn settle(host: &mut Host, request: &Request) -> Option<Notice> {
     })
 }
 
-fn pin_all(host: &Host, asked: &EraseRequest) -> Result<Vec<PinnedDisk>, String> {
+fn pin_all(
+    host: &Host,
+    asked: &EraseRequest,
+    context: &Context,
+) -> Result<Vec<PinnedDisk>, String> {
     const ASK_AGAIN: &str = "remove spec.erase and set it again";
+    if asked.agent_uid != context.agent_uid {
+        return Err(format!(
+            "to confirm that this machine is meant, set spec.erase.agentUID to {}",
+            context.agent_uid
+        ));
+    }
     let unseen = || {
         format!(
-            "the request was made before the host reported its disks; look at them, {ASK_AGAIN}"
+            "the host is not in the live image; boot it from the ISO, look at its disks, {ASK_AGAIN}"
         )
     };
-    let hardware = host.hardware.as_ref().ok_or_else(unseen)?;
+    let hardware = host
+        .hardware
+        .as_ref()
+        .filter(|_| context.connected && host.record.inventory_is_current)
+        .ok_or_else(unseen)?;
     if host.record.running_install().is_some() {
         return Err(format!("an install is under way; when it has ended, {ASK_AGAIN}"));
     }

@@ -78,6 +78,9 @@ pub struct Request {
 pub struct EraseRequest {
     /// The disks, each named as in `installation_disk_id`.
     pub disks: Vec<String>,
+    /// This Agent's `metadata.uid`, so that a saved manifest asks nothing of an Agent that was made again.
+    #[serde(default, rename = "agentUID")]
+    pub agent_uid: String,
     /// The ids of the Muster installs that those disks hold.
     #[serde(default, rename = "installIDs", skip_serializing_if = "Vec::is_empty")]
     pub install_ids: Vec<String>,
@@ -132,8 +135,10 @@ pub struct Context {
     pub now: Timestamp,
     /// Whether the host has been heard from lately.
     pub connected: bool,
-    /// Whether the host is paired with a BareMetalHost, so that its first approval is not a person's.
-    pub is_paired: bool,
+    /// Whether its first approval comes from a pairing or a manifest, which looked at no inventory.
+    pub is_approved_unseen: bool,
+    /// Its Agent's uid.
+    pub agent_uid: String,
     /// The InstallProfile that the host's InfraEnv names now.
     pub infra_env_profile: Option<String>,
     /// Those of the profiles named here or in the request that exist.

@@ -58,10 +58,15 @@ pub(super) fn progress(
     }
     let info = text::plain(info);
     match stage {
-        Stage::Starting => install.enter(stage, info, 0, now),
-        Stage::Writing => {
+        Stage::Starting if !install.begun => install.enter(stage, info, 0, now),
+        Stage::Starting | Stage::Writing => {
             install.begun = true;
-            install.enter(stage, info, 5 + (u16::from(percent.min(100)) * 4 / 5) as u8, now);
+            install.enter(
+                Stage::Writing,
+                info,
+                5 + (u16::from(percent.min(100)) * 4 / 5) as u8,
+                now,
+            );
         }
         Stage::Rebooting if install.first_boot == FirstBootKind::None => {
             let info =

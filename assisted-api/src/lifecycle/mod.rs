@@ -49,6 +49,8 @@ pub enum Event {
         enrolment: Enrolment,
         /// The record of another machine that proposed the same id.
         collides_with: Option<String>,
+        /// Whether all of that machine's facts are the same too.
+        is_twin: bool,
     },
     /// A second machine proposed this record's id, and got the record `other`.
     Collided {
@@ -140,7 +142,8 @@ pub fn step(
     settle(&mut host, request, context, &mut notices);
     match event {
         Event::Tick => return Ok((host, notices)),
-        Event::Enrolled { enrolment, collides_with } => {
+        Event::Enrolled { enrolment, collides_with, is_twin } => {
+            host.record.has_twin |= is_twin;
             enrol(&mut host.record, enrolment, collides_with, context.now, &mut notices)
         }
         Event::Collided { other, is_twin } => {
@@ -189,7 +192,7 @@ fn settle(host: &mut Host, request: &Request, context: &Context, notices: &mut V
         ));
     }
     approval::settle(host, request, context, notices);
-    notices.extend(erasure::settle(host, request));
+    notices.extend(erasure::settle(host, request, context));
 }
 
 fn enrol(
@@ -219,10 +222,27 @@ fn enrol(
     }
     if record.has_twin {
         let why = "a machine with the same identity facts exists, and this boot may be that one";
-        notices.extend(approval::suspend(record, why.into()));
-        notices.extend(install::cancel(record, why, now));
-        erasure::abandon(record, why);
+        notices.extend(distrust(record, why, now));
     }
+}
+
+/// Withdraws all leave to write from a record that comes from a backup: the operator may have done so since.
+pub fn restore(record: &mut Record, request: &Request, now: Timestamp) -> Vec<Notice> {
+    if request.approved {
+        record.approval.get_or_insert_with(Approval::default);
+    }
+    let is_unspent = record.can_spend(request.generation) || record.running_install().is_some();
+    let why = "the service's data was restored from a copy";
+    erasure::abandon(record, why);
+    if is_unspent { distrust(record, why, now) } else { Vec::new() }
+}
+
+fn distrust(record: &mut Record, why: &str, now: Timestamp) -> Vec<Notice> {
+    erasure::abandon(record, why);
+    approval::suspend(record, why.into())
+        .into_iter()
+        .chain(install::cancel(record, why, now))
+        .collect()
 }
 
 fn collision(other: &str) -> Notice {

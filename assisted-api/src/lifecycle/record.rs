@@ -61,9 +61,24 @@ impl Record {
 
     /// Whether the host is installed, and `request` asks nothing more of it.
     pub fn belongs_on_disk(&self, request: &Request) -> bool {
-        self.install.as_ref().is_some_and(Install::is_written)
+        let erased = || {
+            self.erasure
+                .iter()
+                .flat_map(|erasure| &erasure.disks)
+                .filter(|disk| disk.receipt.is_some())
+        };
+        let is_intact = |install: &Install| {
+            !erased().any(|gone| {
+                gone.disk.identity == install.disk.identity
+                    && gone.end_time >= Some(install.stage_start_time)
+            })
+        };
+        // A request that was refused because the host ran its own system needs it in the live image.
+        let wants_erasing = self.is_erasing()
+            || self.erasure.as_ref().is_some_and(|erasure| erasure.refused.is_some());
+        self.install.as_ref().is_some_and(|install| install.is_written() && is_intact(install))
             && !self.can_spend(request.generation)
-            && request.erase.is_none()
+            && !wants_erasing
     }
 
     /// Whether a disk is still to be erased.

@@ -215,6 +215,18 @@ impl Agent {
         self.metadata.annotations.as_ref()?.get(super::labels::PAIRED_WITH).map(String::as_str)
     }
 
+    /// Whether `kubectl apply` approved it, which may have been with a manifest that is older than the Agent.
+    pub fn is_approved_by_manifest(&self) -> bool {
+        let applied = self
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get("kubectl.kubernetes.io/last-applied-configuration"));
+        applied
+            .and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok())
+            .is_some_and(|manifest| manifest["spec"]["approved"] == true)
+    }
+
     /// The condition of this kind.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         Condition::find(&self.status.as_ref()?.conditions, kind)

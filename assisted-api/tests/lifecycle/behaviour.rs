@@ -16,7 +16,11 @@ fn installed(disks: &[Holds]) -> World {
 
 fn erase(disks: &[&str], install_ids: &[&str]) -> Option<EraseRequest> {
     let owned = |texts: &[&str]| texts.iter().map(|text| text.to_string()).collect();
-    Some(EraseRequest { disks: owned(disks), install_ids: owned(install_ids) })
+    Some(EraseRequest {
+        agent_uid: String::new(),
+        disks: owned(disks),
+        install_ids: owned(install_ids),
+    })
 }
 
 #[test]
@@ -140,6 +144,17 @@ fn approving_again_does_not_follow_a_name_to_another_disk() {
 }
 
 #[test]
+fn approving_again_does_not_take_the_data_disk_that_inherited_a_dead_disks_name() {
+    let mut world = World::booted(&[Nothing, data("db")]);
+    world.edit(|request| (request.approved, request.disk) = (true, "/dev/sda".into()));
+    world.drives.remove(0);
+    world.boot();
+    world.approve_again();
+    world.edit(|request| request.role = "worker".into());
+    world.assert_waits("/dev/sda meant a disk that is gone");
+}
+
+#[test]
 fn a_changed_or_swapped_disk_suspends_the_approval_until_it_is_given_again() {
     let changes: [(fn(&mut Drive), _); 2] = [
         (|drive| drive.holds = data("db"), "has changed"),
@@ -203,7 +218,7 @@ fn a_pairings_approval_covers_data_only_with_a_consent_or_an_operators_own() {
         [|world| assert!(world.send(Event::Consent)), World::approve_again];
     for remedy in remedies {
         let mut world = World::booted(&[data("db"), data("keep")]);
-        world.context.is_paired = true;
+        world.context.is_approved_unseen = true;
         world.request.hints.rotational = Some(false);
         world.approve("");
         assert!(!world.send(Event::Consent), "a consent was spent on hints that match two disks");
@@ -410,25 +425,27 @@ fn erasing_takes_the_named_disks_once_and_needs_the_id_of_a_marked_one() {
         2
     );
 
+    assert!(!world.host.record.belongs_on_disk(&world.request), "its system is gone");
+
     world.drives[1].holds = data("new db");
     world.boot();
     assert_eq!(world.run(), [""; 0]);
 }
 
 #[test]
-fn a_recreated_agent_that_still_asks_for_erasing_erases_nothing() {
-    let mut world = World::new(&[data("db")]);
-    world.edit(|request| request.erase = erase(&["/dev/sda"], &[]));
-    world.boot();
-    assert_eq!(world.run(), [""; 0]);
-    assert!(
-        world
-            .host
-            .record
-            .erasure
-            .unwrap()
-            .refused
-            .unwrap()
-            .contains("before the host reported its disks")
-    );
+fn a_request_to_erase_is_refused_for_good_unless_it_is_for_this_agent_while_it_is_there() {
+    let cases: [(fn(&mut World), _); 3] = [
+        (|world| world.context.agent_uid = "new".into(), "set spec.erase.agentUID to new"),
+        (|world| world.context.connected = false, "not in the live image"),
+        (|world| world.host = Host::default(), "not in the live image"),
+    ];
+    for (change, why) in cases {
+        let mut world = World::booted(&[data("db")]);
+        change(&mut world);
+        world.edit(|request| request.erase = erase(&["/dev/sda"], &[]));
+        world.context.connected = true;
+        world.boot();
+        assert_eq!(world.run(), [""; 0]);
+        assert!(world.host.record.erasure.unwrap().refused.unwrap().contains(why));
+    }
 }

@@ -163,7 +163,7 @@ fn play(disks: &[Holds], actions: &[Action]) -> Vec<Write> {
                 name.inspect(|name| judge.consent(&world, name, true));
                 world.edit(|request| {
                     request.erase = name
-                        .map(|name| EraseRequest { disks: vec![name.into()], install_ids: vec![] })
+                        .map(|name| EraseRequest { disks: vec![name.into()], ..Default::default() })
                 });
             }
             Action::RecreateAgent => {

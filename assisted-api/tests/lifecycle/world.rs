@@ -140,7 +140,7 @@ impl World {
 
     pub fn boot(&mut self) {
         let enrolment = Enrolment { steps: vec![step::INSTALL.into()], ..Enrolment::default() };
-        self.send(Event::Enrolled { enrolment, collides_with: None });
+        self.send(Event::Enrolled { enrolment, collides_with: None, is_twin: false });
         self.report();
     }
 

@@ -265,6 +265,11 @@ impl Tender {
             self.hosts.apply(slot, Holder::Anyone, Event::Consent).await?;
             self.notify(Notice::normal("ConsentSpent", format!("{ERASE_ONCE} has been used")));
         }
+        // One that was not needed must not lie in wait for whatever the disk holds in a year.
+        let has_disk = agent
+            .record()
+            .is_some_and(|record| record.approved_disk().is_some() || record.install.is_some());
+        self.status.history.consent_spent |= has_disk && self.object.has_consent();
         Ok(Ok(Some(Arc::clone(agent))))
     }
 
@@ -296,6 +301,7 @@ impl Tender {
                 .await?;
                 (self.status.history.iso_boot_time, self.status.powered_on) =
                     (Some(cluster::now()), true);
+                (self.status.history.ejected_for, self.status.history.restarted_for) = (None, None);
                 (
                     "ProvisioningStarted",
                     "The machine is switched on with the ISO as its boot device",

@@ -82,6 +82,7 @@ impl Hosts {
         }
         let event = Event::Enrolled {
             enrolment: newcomer,
+            is_twin: twin.is_some(),
             collides_with: twin.or(collides_with).map(|id| id.to_string()),
         };
         lock(&slot.presence).hear(Instant::now());

@@ -202,7 +202,9 @@ impl Hosts {
         let mut context = Context::default();
         context.now = cluster::now();
         context.connected = slot.is_connected();
-        context.is_paired = agent.paired_with().is_some();
+        context.is_approved_unseen =
+            agent.paired_with().is_some() || agent.is_approved_by_manifest();
+        context.agent_uid = agent.uid().unwrap_or_default();
         context.infra_env_profile = shared.map(str::to_owned);
         context.profiles =
             profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();

@@ -95,11 +95,7 @@ impl Profiles {
         object.spec.minimums().map_err(|why| Unready::because("InvalidSpec", why))?;
         let url = object.spec.image.url.trim();
         // A sums file is read once for each edit, so that a mirror's next release changes no profile by itself.
-        let current = object
-            .status
-            .as_ref()
-            .filter(|status| status.observed_generation == object.metadata.generation);
-        let checksum = match current.and_then(|status| status.image.as_ref()) {
+        let checksum = match current_image(object) {
             Some(image) => image.checksum.clone(),
             None => {
                 let resolved = self.cache.resolve(url, object.spec.image.checksum.trim()).await;
@@ -125,6 +121,15 @@ impl Profiles {
     }
 }
 
+fn current_image(object: &InstallProfile) -> Option<&ImageFacts> {
+    object
+        .status
+        .as_ref()
+        .filter(|status| status.observed_generation == object.metadata.generation)?
+        .image
+        .as_ref()
+}
+
 fn status(object: &InstallProfile, outcome: Result<ImageFacts, Unready>) -> InstallProfileStatus {
     let mut status = InstallProfileStatus::default();
     let mut conditions =
@@ -141,8 +146,11 @@ fn status(object: &InstallProfile, outcome: Result<ImageFacts, Unready>) -> Inst
         }
         Err(unready) => {
             conditions.set("Ready", false, unready.reason, unready.message);
-            status.image =
-                unready.fetching.map(|checksum| ImageFacts { checksum, ..ImageFacts::default() });
+            // A checksum that an image has once matched outlasts a lost cache and a dead mirror.
+            let verified = current_image(object).filter(|image| image.min_disk_bytes > 0).cloned();
+            status.image = verified.or(unready
+                .fetching
+                .map(|checksum| ImageFacts { checksum, ..ImageFacts::default() }));
         }
     }
     status.observed_generation = object.metadata.generation;

@@ -31,11 +31,15 @@ impl DataDir {
                 found.trim()
             ),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                folder.write("version", &format!("{VERSION}\n")).with_context(unusable)?;
+                folder.write_version().with_context(unusable)?;
             }
             Err(error) => return Err(error).with_context(unusable),
         }
         Ok(folder)
+    }
+
+    pub(super) fn write_version(&self) -> anyhow::Result<()> {
+        self.write("version", &format!("{VERSION}\n")).map(drop)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -5,6 +5,7 @@ pub(crate) mod addresses;
 pub(crate) mod announcement;
 pub(crate) mod data_dir;
 pub(crate) mod pki;
+pub(crate) mod restore;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{Namespace, Secret};

@@ -1,0 +1,43 @@
+//! Noticing that the data folder is a copy, whose approvals may have been withdrawn since it was made.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::Context;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::lifecycle;
+use muster_assisted_api::resources::Agent;
+
+use super::data_dir::DataDir;
+use crate::cluster;
+
+const WITNESS: &str = "witness";
+
+/// Suspends every unspent approval if the folder was copied here, by whatever tool.
+///
+/// The witness holds the time at which the file `version` last changed. A copy has the same witness and a newer file,
+/// as no tool can set that time. Both are rewritten at each start, so that no tool skips them as unchanged.
+pub(crate) async fn settle(folder: &DataDir, client: &Client) -> anyhow::Result<()> {
+    let changed = || {
+        let metadata =
+            folder.path("version").metadata().context("cannot read the data folder's version")?;
+        anyhow::Ok(format!("{}.{:09}\n", metadata.ctime(), metadata.ctime_nsec()))
+    };
+    if std::fs::read_to_string(folder.path(WITNESS)).ok() != Some(changed()?) {
+        for agent in Api::<Agent>::all(client.clone()).list(&ListParams::default()).await? {
+            let mut status = agent.status.clone().unwrap_or_default();
+            let notices =
+                lifecycle::restore(&mut status.record, &agent.spec.request(), cluster::now());
+            if agent.status.as_ref() != Some(&status) {
+                let api = Api::<Agent>::namespaced(
+                    client.clone(),
+                    &agent.namespace().unwrap_or_default(),
+                );
+                cluster::patch_status(&api, &agent, agent.status.as_ref(), &status).await?;
+            }
+            notices.into_iter().for_each(|notice| cluster::publish(client, &agent, notice));
+        }
+    }
+    folder.write_version()?;
+    folder.write(WITNESS, &changed()?).map(drop)
+}

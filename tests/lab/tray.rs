@@ -20,6 +20,7 @@ impl Vm {
         {
             self.command("human-monitor-command", json!({"command-line": "eject cd"}));
         }
+        self.command("set-action", json!({"reboot": "reset"}));
         self.command("system_reset", json!({}));
         self.await_state("prelaunch");
         self.command("cont", json!({}));

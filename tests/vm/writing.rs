@@ -21,6 +21,21 @@ fn is_zeros(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| *byte == 0)
 }
 
+fn signatures(disk: &Disk) -> String {
+    Command::new("wipefs").args(["--noheadings", "--output", "TYPE"]).arg(&disk.path).succeed()
+}
+
+/// A disk full of old data that is an LVM physical volume.
+fn old_volume(site: &Site, name: &str, mebibytes: u64) -> Disk {
+    let disk = Disk::with_data(site, name, mebibytes);
+    let mut head = [0; 4096];
+    let label = b"LABELONE\x01\0\0\0\0\0\0\0\x91\x07\xdb\x2b\x20\0\0\0LVM2 001abcdefghijklmnopqrstuvwxyz012345";
+    head[512..][..label.len()].copy_from_slice(label);
+    File::options().write(true).open(&disk.path).unwrap().write_all_at(&head, 0).unwrap();
+    assert_eq!(signatures(&disk), "LVM2_member");
+    disk
+}
+
 #[test]
 fn an_install_that_loses_power_completes_and_its_disk_can_be_erased() {
     let site = Site::start();
@@ -37,7 +52,7 @@ fn an_install_that_loses_power_completes_and_its_disk_can_be_erased() {
     site.profile("os", &site.published("os.raw"), json!({"firstBoot": "none"}));
     site.infra_env("lab", json!({"installProfileRef": {"name": "os"}}));
 
-    let (target, kept) = (Disk::with_data(&site, "old", 512), Disk::with_data(&site, "kept", 16));
+    let (target, kept) = (old_volume(&site, "old", 512), old_volume(&site, "kept", 16));
     let untouched = kept.digest();
     let machine = Machine::new(&site, 1, Firmware::Bios).with_cd(&site.download_iso("lab"));
     let vm = machine
@@ -73,6 +88,8 @@ fn an_install_that_loses_power_completes_and_its_disk_can_be_erased() {
             .succeed()
             .contains("No problems found")
     );
+
+    assert!(!signatures(&target).contains("LVM"));
 
     site.await_status(&agent, |status| {
         status["install"]["returnedToISO"] == true && status["inventoryIsCurrent"] == true

@@ -14,7 +14,7 @@ use crate::{Address, Credentials, Error, Login, Options, Refusal, Result};
 enum State {
     LoggedOut,
     Basic,
-    Session(Session),
+    Session(Box<Session>),
     /// Final: another try would bring the account closer to a lockout.
     Rejected,
 }
@@ -90,7 +90,7 @@ impl Authenticated {
         // In a task of its own, so that a caller who gives up half way still has the session ended.
         let opened = tokio::spawn(Session::open(self.wire.clone(), request)).await;
         match opened.map_err(|_| Error::Unreachable("the login was interrupted".into()))? {
-            Ok(session) => Ok(session.map_or(State::Basic, State::Session)),
+            Ok(session) => Ok(session.map(Box::new).map_or(State::Basic, State::Session)),
             Err(Error::Refused(refusal)) if has_no_session_to_give(&refusal) => Ok(State::Basic),
             // Some BMCs, iLO among them, answer a wrong password with 400.
             Err(Error::Refused(refusal)) if matches!(refusal.status(), 400 | 401 | 403) => {

@@ -8,15 +8,15 @@ use super::{approval, populated};
 use crate::lab::{Agent, Run, SERVICE, Site, eventually_says};
 
 /// A host driven by curl, so that a test can stop at any point of the protocol.
-struct Puppet<'a> {
+pub(super) struct Puppet<'a> {
     site: &'a Site,
-    agent: Agent,
+    pub(super) agent: Agent,
     key: String,
     url: String,
 }
 
 impl<'a> Puppet<'a> {
-    fn enrol(site: &'a Site, number: u8) -> Self {
+    pub(super) fn enrol(site: &'a Site, number: u8) -> Self {
         let config = site.config("lab");
         let hosts = format!(
             "{SERVICE}/api/assisted-install/v2/infra-envs/{}/hosts",
@@ -62,13 +62,13 @@ impl<'a> Puppet<'a> {
         puppet
     }
 
-    fn call(&self, path: &str) -> Command {
+    pub(super) fn call(&self, path: &str) -> Command {
         let mut curl = self.site.curl(&format!("{}{path}", self.url));
         curl.args(["-H", &format!("X-Muster-Host-Key: {}", self.key)]);
         curl
     }
 
-    fn await_install(&self) -> String {
+    pub(super) fn await_install(&self) -> String {
         self.site.await_stage(&self.agent, "Starting installation")["install"]["id"]
             .as_str()
             .unwrap()
@@ -83,7 +83,7 @@ impl<'a> Puppet<'a> {
     }
 }
 
-fn site_with_user_data(flags: &[&str]) -> Site {
+pub(super) fn site_with_user_data(flags: &[&str]) -> Site {
     let site = Site::start_with(flags);
     site.kubectl("create secret generic mine")
         .arg("--from-literal=userData=#!/bin/sh\necho first")
@@ -150,6 +150,8 @@ fn no_route_opens_to_another_kind_of_credential() {
     let credentials = [&String::new(), &iso_token, &operator, &callback, &host.key, &other.key];
     let routes = [
         ("POST", host.url.rsplit_once('/').unwrap().0.to_owned(), &iso_token),
+        ("GET", format!("{}/muster/token", host.url.rsplit_once("/hosts").unwrap().0), &iso_token),
+        ("PUT", format!("{}/muster/log", host.url), &host.key),
         ("GET", format!("{}/instructions", host.url), &host.key),
         ("POST", format!("{}/instructions", host.url), &host.key),
         ("PUT", format!("{}/progress", host.url), &host.key),

@@ -3,6 +3,8 @@
 mod access;
 mod agents;
 mod bare_metal;
+mod connecting;
+mod diagnosis;
 mod networks;
 mod profiles;
 mod serving;

@@ -1,7 +1,9 @@
 //! One test's world: a folder and a network of its own, a service, a web server and machines.
 
+mod diagnosis;
 mod images;
 mod process;
+mod proxy;
 mod qemu;
 mod site;
 mod tray;
@@ -10,8 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use diagnosis::{overlaid, unwrapped};
 pub use images::Image;
 pub use process::{Daemon, Run};
+pub use proxy::Proxy;
 pub use qemu::{Disk, Firmware, Machine, Vm};
 pub use site::{Agent, SERVICE, Site};
 

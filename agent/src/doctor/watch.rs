@@ -62,6 +62,8 @@ fn gist(standing: &Standing) -> impl PartialEq + use<> {
 async fn attend(doctor: &Doctor, service: &Service) {
     let mut changes = service.standing();
     let (mut pause, mut shown) = (SETTLE, (String::new(), Instant::now()));
+    // There is nothing to say before the first call has ended, and a probe would only slow that down.
+    let _ = changes.wait_for(|standing| *standing != Standing::default()).await;
     loop {
         tokio::time::sleep(SETTLE).await;
         let standing = changes.borrow().clone();
@@ -70,13 +72,15 @@ async fn attend(doctor: &Doctor, service: &Service) {
         } else {
             Finding::of(service.route(), doctor.token(Some(&standing))).await
         };
+        let mut report = describe(&finding, None).await;
         let latest = changes.borrow().clone();
         // What was found is out of date if the session has got through meanwhile.
         if gist(&latest) != gist(&standing) {
             continue;
         }
         let is_well = finding.outcome.is_ok() && !standing.is_troubled();
-        let text = describe(&finding, Some(latest)).await.text();
+        report.standing = Some(latest);
+        let text = report.text();
         if text != shown.0 || shown.1.elapsed() >= REPEAT_TROUBLE {
             eprint!("{text}");
             shown = (text, Instant::now());

@@ -59,22 +59,23 @@ pub trait Machine: Sync {
 pub async fn attend(service: &Service, machine: &impl Machine) {
     loop {
         let link = enrol(service, machine).await;
-        let survey = machine.survey().await;
-        let addresses = survey
-            .inventory
-            .interfaces
-            .iter()
-            .flat_map(|nic| nic.ipv4_addresses.iter().chain(&nic.ipv6_addresses));
-        tracing::info!(
-            "enrolled as {} from {}",
-            link.id,
-            addresses.cloned().collect::<Vec<_>>().join(", ")
-        );
-
         let running = Running::default();
         let (queue, steps) = mpsc::unbounded_channel();
-        let mut work =
-            std::pin::pin!(jobs::work(&link, machine, survey.inventory, steps, &running));
+        // Beside the poll, since a disk that hangs must not make the host look silent.
+        let mut work = std::pin::pin!(async {
+            let survey = machine.survey().await;
+            let addresses = survey
+                .inventory
+                .interfaces
+                .iter()
+                .flat_map(|nic| nic.ipv4_addresses.iter().chain(&nic.ipv6_addresses));
+            tracing::info!(
+                "enrolled as {} from {}",
+                link.id,
+                addresses.cloned().collect::<Vec<_>>().join(", ")
+            );
+            jobs::work(&link, machine, survey.inventory, steps, &running).await
+        });
         tokio::select! {
             has_left = &mut work => if has_left { return },
             fault = listen(&link, queue, &running) => {

@@ -133,7 +133,8 @@ impl Machine {
         qemu.args(if has_kvm {
             ["-accel", "kvm", "-cpu", "host"]
         } else {
-            ["-accel", "tcg", "-cpu", "Nehalem"]
+            // Emulating newer vector instructions is slower than doing without.
+            ["-accel", "tcg", "-cpu", "qemu64"]
         });
         qemu.args(["-device", "virtio-rng-pci", "-device", "virtio-scsi-pci,id=scsi"]);
         qemu.arg("-qmp")

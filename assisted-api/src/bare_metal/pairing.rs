@@ -175,7 +175,7 @@ mod tests {
                 .unwrap_err()
                 .contains("its serial number is ELSE")
         );
-        assert_eq!(pair(&facts, &[&other_uuid, &same]), Ok(Some(&same)));
+        assert_eq!(pair(&facts, &[&other_uuid, &same]).unwrap().unwrap().name_any(), "a");
         assert!(
             pair(&facts, &[&same, &agent("d", "", "")]).unwrap_err().contains("the Agents a and d")
         );

@@ -101,7 +101,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
                 serde_json::from_str::<serde_json::Value>(value).is_ok_and(|v| v["mode"] == "hard")
             });
             // The live image has nothing to save, and does not listen to the power button.
-            Some(Action::PowerOff { gently: !is_hard && !(is_live && installed.is_none()) })
+            Some(Action::PowerOff { gently: !is_hard && (!is_live || installed.is_some()) })
         }
         _ if !is_on && is_held_off => None,
         _ if !is_on && wants_iso => (has_iso && situation.agent.is_ok()).then_some(Action::BootIso),

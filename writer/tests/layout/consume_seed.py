@@ -9,6 +9,7 @@ import logging
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from cloudinit import distros, dmi, helpers, stages, util
 from cloudinit.config import cc_set_hostname
@@ -73,7 +74,7 @@ result = {
     "users": sorted(users),
     "default_user": ug_util.extract_default(users)[0],
     "config": init.cfg,
-    "scripts": [open(file.path).read() for file in os.scandir(scripts) if file.is_file()],
+    "scripts": [Path(file.path).read_text() for file in os.scandir(scripts) if file.is_file()],
     "network": source.network_config,
 }
 json.dump(result, sys.stdout)

@@ -5,9 +5,11 @@ import socket
 import ssl
 import sys
 from pathlib import Path
+from typing import Callable, TypeVar
 from urllib.parse import unquote_to_bytes, urlsplit
 
 LONGEST_HEAD = 65536
+Result = TypeVar("Result")
 
 
 def read(name: str) -> str:
@@ -17,16 +19,16 @@ def read(name: str) -> str:
 class Tls:
     """TLS with the service over any stream. Python's own sockets cannot nest it in an HTTPS proxy's."""
 
-    def __init__(self, stream):
+    def __init__(self, stream: socket.socket) -> None:
         self.stream, self.incoming, self.outgoing = stream, ssl.MemoryBIO(), ssl.MemoryBIO()
         trust = ssl.create_default_context(cafile="ca.crt")
         self.tls = trust.wrap_bio(self.incoming, self.outgoing, server_hostname=read("name"))
         self.drive(self.tls.do_handshake)
 
-    def drive(self, step, *arguments):
+    def drive(self, step: Callable[[], Result]) -> Result:
         while True:
             try:
-                return step(*arguments)
+                return step()
             except ssl.SSLWantReadError:
                 self.stream.sendall(self.outgoing.read())
                 received = self.stream.recv(16384)
@@ -34,15 +36,16 @@ class Tls:
                     raise OSError("the connection was closed") from None
                 self.incoming.write(received)
 
-    def sendall(self, data: bytes):
+    def sendall(self, data: bytes) -> None:
         """The bytes leave when the answer is waited for."""
-        self.drive(self.tls.write, data)
+        self.drive(lambda: self.tls.write(data))
 
     def recv(self, size: int) -> bytes:
-        return self.drive(self.tls.read, size)
+        return self.drive(lambda: self.tls.read(size))
 
 
-def ask(stream, who: str, lines: list):
+# The types are in quotes for the Python 3.6 of older systems.
+def ask(stream: "socket.socket | Tls", who: str, lines: "list[str]") -> None:
     stream.sendall("\r\n".join(lines + ["", ""]).encode())
     head = b""
     while not head.endswith(b"\r\n\r\n"):
@@ -55,13 +58,13 @@ def ask(stream, who: str, lines: list):
         raise OSError(f"{who} answered with status {status.decode(errors='replace')!r}")
 
 
-def connect():
+def connect() -> socket.socket:
     address = read("address")
     if not Path("proxy").exists():
         host, _, port = address.rpartition(":")
         return socket.create_connection((host.strip("[]"), int(port)), timeout=30)
     proxy = urlsplit(read("proxy"))
-    stream = socket.create_connection((proxy.hostname, proxy.port), timeout=30)
+    stream = socket.create_connection((proxy.hostname, proxy.port or 0), timeout=30)
     if proxy.scheme == "https":
         trust = ssl.create_default_context()
         # Python 3.13 turned this on, and would refuse company CAs that the agent and curl take.

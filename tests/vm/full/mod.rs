@@ -1,4 +1,5 @@
 //! The slow tests, which only `scripts/test --full` runs.
 
+mod connecting;
 mod ignition;
 mod networks;

@@ -7,23 +7,23 @@ use serde_json::{Value, json};
 use crate::lab::{Agent, Daemon, Disk, Firmware, Machine, Run, Site, Vm, eventually_says, ip};
 
 /// A machine with a CD and a blank disk, and no NIC yet.
-fn bare_machine(site: &Site, number: u8) -> Machine {
+pub(super) fn bare_machine(site: &Site, number: u8) -> Machine {
     let disk = Disk::blank(site, &format!("system-{number}"), 2048);
     let mut machine = Machine::new(site, number, Firmware::Bios).with_cd(&site.download_iso("lab"));
     machine.user_network = None;
     machine.with_disk(&disk, "scsi-hd,serial=SYSTEM,bootindex=2").with(Vm::PAUSE_AT_REBOOT)
 }
 
-fn make_tap(address: &str) {
+pub(super) fn make_tap(address: &str) {
     ip("tuntap add tap0 mode tap");
     ip(&format!("address add {address} dev tap0"));
     ip("link set tap0 up");
 }
 
-const TAP: &str = "-netdev tap,id=tap,ifname=tap0,script=no,downscript=no -device virtio-net-pci,netdev=tap,romfile=";
+pub(super) const TAP: &str = "-netdev tap,id=tap,ifname=tap0,script=no,downscript=no -device virtio-net-pci,netdev=tap,romfile=";
 
 /// Only the installed system can make the Agent Done, and it has no other network to do so by.
-fn install_debian(site: &Site, agent: &Agent, vm: &mut Vm) {
+pub(super) fn install_debian(site: &Site, agent: &Agent, vm: &mut Vm) {
     site.profile("debian", &site.debian(), json!({}));
     site.patch(
         &agent.object(),

@@ -16,7 +16,7 @@ mod watchdog;
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,17 +48,8 @@ pub fn machine() -> Capture {
             .into_iter()
             .flat_map(sysfs::list),
     );
-    let disks = gather(&mut capture, "the list of disks", block_utils::get_block_devices);
-    let in_sysfs = |node: &PathBuf| {
-        Path::new("/sys/block")
-            .join(node.to_string_lossy().trim_start_matches("/dev/").replace('/', "!"))
-    };
-    let disks = disks
-        .map_or_else(|| sysfs::list("/sys/block"), |nodes| nodes.iter().map(in_sysfs).collect());
-    add_devices(
-        &mut capture,
-        disks.into_iter().filter(|disk| !interpret::is_memory_or_file(&sysfs::file_name(disk))),
-    );
+    let disks = gather(&mut capture, "the list of disks", whole_disks);
+    add_devices(&mut capture, disks.unwrap_or_else(|| hardware_under("/sys/block").collect()));
     capture.udev = capture.udev.max(sysfs::udev_state());
 
     capture.system =
@@ -141,6 +132,26 @@ fn network() -> Reading<facts::Network> {
 
 fn neighbors() -> Reading<Vec<facts::LinkNeighbors>> {
     reading(WATCHDOG.ask("systemd-networkd", lldp::read))
+}
+
+fn hardware_under(folder: &str) -> impl Iterator<Item = PathBuf> {
+    let all = sysfs::list(folder).into_iter();
+    all.filter(|device| !interpret::is_memory_or_file(&sysfs::file_name(device)))
+}
+
+/// block-utils is asked about each block device, as its own list comes from a scan of every device of any kind.
+fn whole_disks() -> block_utils::BlockResult<Vec<PathBuf>> {
+    let mut disks = Vec::new();
+    for device in hardware_under("/sys/class/block") {
+        match block_utils::get_block_dev_property(&device, "DEVTYPE") {
+            Ok(kind) if kind.as_deref() == Some("partition") => {}
+            Ok(_) => disks.push(device),
+            Err(error) if device.exists() => return Err(error),
+            // It was unplugged meanwhile.
+            Err(_) => {}
+        }
+    }
+    Ok(disks)
 }
 
 /// A server has hundreds of PCI functions, and few are of interest.

@@ -57,14 +57,11 @@ fn numa_node(node: Node) -> Option<NumaNode> {
 }
 
 fn missing_firmware(capture: &Capture) -> Vec<String> {
-    // The kernel's own words, and those of Debian's. Error 2 is "no such file".
-    const FORMS: [(&str, &str); 2] = [
-        ("Direct firmware load for ", " failed with error -2"),
-        ("firmware: failed to load ", " (-2)"),
-    ];
+    // Error 2 is "no such file". Debian's "firmware: failed to load" is no proof: it is also logged for a file that is
+    // then found compressed, as all of the live image's are.
     let messages = capture.firmware_messages.value().into_iter().flatten();
     let files = messages.filter_map(|message| {
-        FORMS.iter().find_map(|(before, after)| message.split_once(before)?.1.strip_suffix(after))
+        message.split_once("Direct firmware load for ")?.1.strip_suffix(" failed with error -2")
     });
     files.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
 }

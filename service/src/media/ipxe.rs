@@ -12,8 +12,8 @@ pub(super) fn boot_from_disk() -> String {
     "#!ipxe\necho Muster has installed this host; going on to its disk\nexit 1\n".into()
 }
 
+/// `BOOTIF` tells the inventory which NIC the machine booted from.
 pub(super) fn boot_discovery(url: &str, command_line: &str) -> String {
-    format!(
-        "#!ipxe\nkernel {url}/{KERNEL} initrd={INITRD} {command_line}\ninitrd {url}/{INITRD}\nboot\n"
-    )
+    let arguments = format!("initrd={INITRD} BOOTIF=${{netX/mac}} {command_line}");
+    format!("#!ipxe\nkernel {url}/{KERNEL} {arguments}\ninitrd {url}/{INITRD}\nboot\n")
 }

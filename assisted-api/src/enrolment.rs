@@ -23,6 +23,17 @@ pub struct Enrolment {
     pub steps: Vec<String>,
 }
 
+impl Enrolment {
+    /// The facts that `other` has too, if both came through one InfraEnv.
+    pub fn shared_with(&self, other: &Self) -> Vec<String> {
+        if self.infra_env == other.infra_env {
+            self.identity.shared_with(&other.identity)
+        } else {
+            Vec::new()
+        }
+    }
+}
+
 /// Whether a record's present key is still in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {
@@ -83,7 +94,8 @@ pub fn candidates(proposed: Uuid, newcomer: &Enrolment) -> [Uuid; 3] {
     [proposed, derive(&facts.map(String::as_str)), derive(&[&newcomer.key_hash])]
 }
 
-/// Places `newcomer`, given what is stored under each of its [`candidates`]. `None` means that all are taken.
+/// Places `newcomer`, given what is stored under each of its [`candidates`], and after those any other records that
+/// have its facts. `None` means that all are taken.
 pub fn place(newcomer: &Enrolment, occupants: &[(Uuid, Occupant)]) -> Option<Placement> {
     let held = || {
         occupants.iter().filter_map(|(id, occupant)| match occupant {

@@ -36,6 +36,23 @@ impl Identity {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+
+    /// The facts that `other` has too, in words.
+    pub fn shared_with(&self, other: &Self) -> Vec<String> {
+        let named = [
+            ("UUID", &self.system_uuid, &other.system_uuid),
+            ("system serial", &self.system_serial, &other.system_serial),
+            ("board serial", &self.board_serial, &other.board_serial),
+        ];
+        let named = named.into_iter().filter(|(_, ours, theirs)| ours == theirs);
+        let macs = self.mac_addresses.iter().filter(|mac| other.mac_addresses.contains(mac));
+        named
+            .map(|(name, fact, _)| (name, fact))
+            .chain(macs.map(|mac| ("MAC", mac)))
+            .filter(|(_, fact)| !fact.is_empty())
+            .map(|(name, fact)| format!("{name} {}", crate::text::plain(fact)))
+            .collect()
+    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod connecting;
 mod diagnosis;
 mod networks;
 mod profiles;
+mod readoption;
 mod serving;
 
 use serde_json::{Value, json};

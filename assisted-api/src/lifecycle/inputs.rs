@@ -70,6 +70,8 @@ pub struct Request {
     pub allow_label_clash: bool,
     /// Disks to erase.
     pub erase: Option<EraseRequest>,
+    /// The older record that this machine is to take back.
+    pub readopt: Option<String>,
 }
 
 /// A request to erase disks. Each request is carried out once.

@@ -10,6 +10,7 @@ mod hints;
 mod inputs;
 mod install;
 mod readiness;
+mod readoption;
 mod record;
 mod validations;
 
@@ -18,6 +19,7 @@ pub use hints::RootDeviceHints;
 pub use inputs::{Context, EraseRequest, ImageFacts, Minimum, Profile, Request, Role};
 pub use install::install_order;
 pub use readiness::{Assessment, Wait, WaitKind, assess};
+pub use readoption::{RefusedReadoption, Resemblance, judge_readoption, resemblance};
 pub use record::{Approval, Choice, DiskErasure, Erasure, Install, Record};
 pub use validations::{Outcome, Validation};
 
@@ -25,6 +27,7 @@ use jiff::Timestamp;
 
 use crate::enrolment::Enrolment;
 use crate::hardware::Hardware;
+use crate::identity::Identity;
 use crate::orders::Receipt;
 use crate::rest::Stage;
 
@@ -58,6 +61,17 @@ pub enum Event {
         other: String,
         /// Whether all of its facts are the same too.
         is_twin: bool,
+    },
+    /// The machine got a new record although an older one has some of its facts.
+    Resembles(Resemblance),
+    /// The request to take an older record back cannot be granted, for this reason.
+    ReadoptionRefused(String),
+    /// The operator says that the machine of the record `from` is this record's, as [`judge_readoption`] allowed.
+    Readopted {
+        /// The record that it leaves.
+        from: String,
+        /// The facts that it has now.
+        identity: Identity,
     },
     /// The host reported its hardware.
     Inventory(Box<Hardware>),
@@ -151,6 +165,13 @@ pub fn step(
             host.record.collides_with = Some(other);
             host.record.has_twin |= is_twin;
         }
+        Event::Resembles(resemblance) => host.record.resembles = Some(resemblance),
+        Event::ReadoptionRefused(why) => {
+            notices.push(readoption::refuse(&mut host.record, request, why));
+        }
+        Event::Readopted { from, identity } => {
+            readoption::accept(&mut host.record, &from, identity, context, &mut notices);
+        }
         Event::Inventory(hardware) => {
             host.hardware = Some(*hardware);
             host.record.inventory_is_current = true;
@@ -191,6 +212,9 @@ fn settle(host: &mut Host, request: &Request, context: &Context, notices: &mut V
             context.now,
         ));
     }
+    host.record
+        .refused_readoption
+        .take_if(|refused| request.readopt.as_ref() != Some(&refused.agent));
     approval::settle(host, request, context, notices);
     notices.extend(erasure::settle(host, request, context));
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{EraseRequest, Request};
+use super::{EraseRequest, RefusedReadoption, Request, Resemblance};
 use crate::enrolment::Enrolment;
 use crate::orders::{FirstBootKind, Receipt};
 use crate::pin::PinnedDisk;
@@ -29,6 +29,12 @@ pub struct Record {
     /// Whether it has ever been approved.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_approved: bool,
+    /// The older record that had the most of this machine's facts when it first enrolled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resembles: Option<Resemblance>,
+    /// The present `spec.readopt`, if it was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_readoption: Option<RefusedReadoption>,
     /// The standing approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,

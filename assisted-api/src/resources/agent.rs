@@ -73,6 +73,10 @@ pub struct AgentSpec {
     /// Erase these disks, once. The receipts are in `status.erasure`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erase: Option<EraseRequest>,
+    /// The Agent that this same machine had before its hardware changed. The machine goes back to that one, whose
+    /// approval is suspended, and this one is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readopt: Option<String>,
     /// Accepted for upstream's sake; it has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_deployment_name: Option<Reference>,
@@ -116,6 +120,7 @@ impl AgentSpec {
             allow_label_clash: self.allow_label_clash.unwrap_or(false),
             erase: self.erase.clone(),
             hints: self.root_device_hints.clone().unwrap_or_default(),
+            readopt: given(&self.readopt),
         }
     }
 

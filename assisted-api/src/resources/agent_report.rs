@@ -258,6 +258,11 @@ impl Report<'_> {
             );
             conditions.set("IdentityCollision", true, "SameHostID", message);
         }
+        if let Some(refused) = &record.refused_readoption {
+            conditions.set("ReadoptionOffered", false, "ReadoptionRefused", &refused.why);
+        } else if let Some(offer) = record.readoption_offer() {
+            conditions.set("ReadoptionOffered", true, "SharedFacts", offer);
+        }
         if let Some(erasure) = record.erasure.as_ref().filter(|erasure| erasure.request.is_some()) {
             let (holds, reason, message) = erased(erasure);
             conditions.set("DisksErased", holds, reason, message);

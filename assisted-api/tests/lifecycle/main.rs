@@ -4,5 +4,6 @@
 
 mod behaviour;
 mod enrolment;
+mod readoption;
 mod safety;
 mod world;

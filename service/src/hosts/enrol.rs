@@ -6,7 +6,7 @@ use std::time::Instant;
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
 use muster_assisted_api::enrolment::{self, Enrolment, Occupant, Placement};
-use muster_assisted_api::lifecycle::Event;
+use muster_assisted_api::lifecycle::{self, Event};
 use muster_assisted_api::resources::{Agent, AgentSpec, InfraEnv};
 use uuid::Uuid;
 
@@ -30,12 +30,18 @@ impl Hosts {
     ) -> Result<Enrolled, UpdateError> {
         let namespace = infra_env.namespace().unwrap_or_default();
         let slot_of = |id: Uuid| self.get(&(namespace.clone(), id.to_string()));
-        let occupants = enrolment::candidates(proposed, &newcomer).map(|id| {
+        let relatives = self.relatives(&namespace, &newcomer);
+        let mut ids = enrolment::candidates(proposed, &newcomer).to_vec();
+        // A re-adopted record has an id that its machine's present facts do not lead to.
+        let alike = relatives.iter().filter(|(_, holder)| holder.identity == newcomer.identity);
+        ids.extend(alike.filter_map(|(name, _)| name.parse::<Uuid>().ok()));
+        let occupants = ids.into_iter().map(|id| {
             let Some(slot) = slot_of(id) else { return (id, Occupant::Free) };
             let liveness = lock(&slot.presence).liveness(&newcomer.key_hash, Instant::now());
             let holder = slot.agent().record().and_then(|record| record.enrolment.clone());
             (id, holder.map_or(Occupant::Unclaimed, |holder| Occupant::Held(holder, liveness)))
         });
+        let occupants: Vec<_> = occupants.collect();
         let raced = || Ok(Enrolled::Later("its record changed at the same moment".into()));
 
         let (id, collides_with, twin) = match enrolment::place(&newcomer, &occupants) {
@@ -80,6 +86,10 @@ impl Hosts {
             )
             .await?;
         }
+        let is_new = former_key.is_none() && twin.is_none();
+        if let Some(found) = lifecycle::resemblance(&newcomer, &relatives).filter(|_| is_new) {
+            self.apply(&slot, Holder::Anyone, Event::Resembles(found)).await?;
+        }
         let event = Event::Enrolled {
             enrolment: newcomer,
             is_twin: twin.is_some(),
@@ -91,6 +101,19 @@ impl Hosts {
             Err(UpdateError::Gone) => raced(),
             Err(error) => Err(error),
         }
+    }
+
+    /// The records that share a fact with `newcomer`, by name.
+    fn relatives(&self, namespace: &str, newcomer: &Enrolment) -> Vec<(String, Enrolment)> {
+        let registry = lock(&self.registry);
+        let related =
+            registry.slots().filter(|slot| slot.address.0 == namespace).filter_map(|slot| {
+                let agent = slot.agent.borrow();
+                let holder = agent.record()?.enrolment.as_ref()?;
+                let is_related = !holder.shared_with(newcomer).is_empty();
+                is_related.then(|| (slot.address.1.clone(), holder.clone()))
+            });
+        related.collect()
     }
 
     /// An Agent has no owner: deleting its InfraEnv must not forget what the host was approved for or holds.

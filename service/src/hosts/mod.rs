@@ -3,6 +3,7 @@
 mod enrol;
 mod frozen;
 mod presence;
+mod readopt;
 mod registry;
 mod update;
 

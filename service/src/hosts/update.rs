@@ -106,8 +106,8 @@ impl Hosts {
         let agent = slot.agent();
         let request = agent.spec.request();
         let Snapshot { mut context, infra_env, profiles } = self.snapshot(slot, &agent).await?;
-        let (mut host, mut notices) =
-            lifecycle::step(agent.host(), &request, &context, Event::Tick)?;
+        let event = self.readopt(&agent, &context).await?;
+        let (mut host, mut notices) = lifecycle::step(agent.host(), &request, &context, event)?;
 
         let mut starting = None;
         let ready = lifecycle::assess(&host, &request, &context).ready;
@@ -277,7 +277,7 @@ impl Hosts {
         Ok(())
     }
 
-    fn api(&self, agent: &Agent) -> Api<Agent> {
+    pub(super) fn api(&self, agent: &Agent) -> Api<Agent> {
         Api::namespaced(self.client.clone(), &agent.namespace().unwrap_or_default())
     }
 }

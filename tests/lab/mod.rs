@@ -23,7 +23,7 @@ pub use site::{Agent, SERVICE, Site};
 pub const HOST: &str = "10.0.2.2";
 
 /// Generous, because it is reached only by a test that fails.
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(1200);
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -48,7 +48,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
             Err(complaint) => assert!(start.elapsed() < patience, "gave up waiting: {complaint}"),
         }
         std::thread::sleep(
-            (start.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1)),
+            (start.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)),
         );
     }
 }

@@ -217,8 +217,26 @@ impl Site {
         self.patch(&agent.object(), json!({"erase": request}));
     }
 
+    /// By curl: this is asked every second while a machine runs, and kubectl would take a fifth of a core from it.
     pub fn status(&self, agent: &Agent) -> Value {
-        self.get(&agent.object())["status"].take()
+        let kubeconfig = std::fs::read_to_string(self.path("data/kubeconfig")).unwrap();
+        let value = |key: &str| {
+            kubeconfig
+                .split_once(key)
+                .unwrap()
+                .1
+                .split_whitespace()
+                .next()
+                .unwrap()
+                .trim_matches('"')
+        };
+        let url = format!(
+            "{}/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents/{}",
+            value("server:"),
+            agent.id
+        );
+        let answer = self.curl(&url).args(["--oauth2-bearer", value("token:")]).succeed();
+        serde_json::from_str::<Value>(&answer).unwrap()["status"].take()
     }
 
     /// Waits until the Agent says that it waits for `what`, or is otherwise in that state.

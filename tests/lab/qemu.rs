@@ -14,6 +14,8 @@ use super::{Daemon, Run, Site, eventually, eventually_says};
 pub enum Firmware {
     Bios,
     Uefi,
+    /// UEFI that trusts only Microsoft's keys, as servers are shipped.
+    SecureBoot,
 }
 
 /// A file that a machine has as a disk.
@@ -145,15 +147,19 @@ impl Machine {
             qemu.arg("-device")
                 .arg(format!("virtio-net-pci,netdev=net,romfile=,mac={}", self.mac()));
         }
-        if self.firmware == Firmware::Uefi {
+        if self.firmware == Firmware::SecureBoot {
+            qemu.args(["-machine", "smm=on"]);
+            qemu.args(["-global", "driver=cfi.pflash01,property=secure,value=on"]);
+        }
+        if self.firmware != Firmware::Bios {
+            let build = if self.firmware == Firmware::SecureBoot { "4M.ms" } else { "4M" };
             let variables = self.folder.join("variables");
             if !variables.exists() {
-                std::fs::copy("/usr/share/OVMF/OVMF_VARS_4M.fd", &variables).unwrap();
+                std::fs::copy(format!("/usr/share/OVMF/OVMF_VARS_{build}.fd"), &variables).unwrap();
             }
-            qemu.args([
-                "-drive",
-                "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
-            ]);
+            qemu.arg("-drive").arg(format!(
+                "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_{build}.fd"
+            ));
             qemu.arg("-drive").arg(format!("if=pflash,format=raw,file={}", variables.display()));
         }
         let unused = |boot: &PathBuf| !boot.exists();

@@ -1,5 +1,6 @@
-//! The storage controllers and NICs that QEMU has, and odd disks.
+//! The storage controllers and NICs that QEMU has, odd disks, and hardware that comes and goes.
 
+use std::fs::File;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -141,4 +142,51 @@ fn a_san_disk_is_one_disk_and_is_installed_only_when_it_is_named() {
     site.await_stage(&agent, "Done");
     let table = Command::new("sgdisk").args(["--verify", "--print"]).arg(&lun.path).succeed();
     assert!(table.contains("No problems found") && table.contains("EF00"), "{table}");
+}
+
+#[test]
+fn a_hot_plugged_disk_with_4096_byte_sectors_takes_only_an_image_made_for_them() {
+    let site = site_with_tiny_image();
+    let mut vm = Machine::new(&site, 1, Firmware::Bios)
+        .with_cd(&site.download_iso("lab"))
+        .with("-device pcie-root-port,id=slot,chassis=1 -no-reboot")
+        .power_on();
+    let agent = site.await_agent();
+    let disk = Disk::blank(&site, "native", 128);
+    let untouched = disk.last_write();
+
+    let file = json!({"driver": "file", "filename": disk.path});
+    vm.command("blockdev-add", json!({"driver": "raw", "node-name": "native", "file": file}));
+    let device = json!({
+        "driver": "scsi-hd", "id": "plugged", "bus": "scsi.0", "drive": "native", "serial": "4KN",
+        "logical_block_size": 4096, "physical_block_size": 4096,
+    });
+    let is_plugged = |disk: &Value| disk["serial"] == "4KN" && disk["logicalSectorSize"] == 4096;
+    vm.command("device_add", device.clone());
+    await_disk(&site, &agent, is_plugged);
+    vm.command("device_del", json!({"id": "plugged"}));
+    await_listed(&site, &agent, (0, "disks"), is_plugged);
+    let mac = "52:54:00:00:02:01";
+    vm.command("device_add", json!({"driver": "e1000e", "bus": "slot", "mac": mac, "romfile": ""}));
+    await_listed(&site, &agent, (1, "interfaces"), |nic| nic["macAddress"] == mac);
+    vm.command("device_add", device);
+    await_disk(&site, &agent, |disk| is_plugged(disk) && disk["contents"]["blank"] == true);
+
+    site.patch(&agent.object(), json!({"approved": true, "role": "worker"}));
+    site.await_waiting(&agent, "has 4096-byte sectors, and the image was made for 512");
+    assert_eq!(disk.last_write(), untouched);
+
+    let fdisk = || {
+        let mut fdisk = Command::new("fdisk");
+        fdisk.env("LC_ALL", "C").args(["--sector-size", "4096"]);
+        fdisk
+    };
+    let image = site.path("www/4k.raw");
+    File::create(&image).unwrap().set_len(8 << 20).unwrap();
+    fdisk().arg(&image).attempt_with(b"g\nn\n1\n256\n1279\nw\n").unwrap();
+    site.profile("4k", &site.published("4k.raw"), json!({"firstBoot": "none"}));
+    site.patch(&agent.object(), json!({"installProfileRef": {"name": "4k"}}));
+    site.await_stage(&agent, "Done");
+    let table = fdisk().arg(&disk.path).attempt_with(b"v\np\nq\n").unwrap();
+    assert!(table.contains("No errors detected") && table.contains(" 1279 "), "{table}");
 }

@@ -1,7 +1,10 @@
 //! The slow tests, which only `scripts/test --full` runs.
 
+mod boot;
+mod boot_ipxe;
 mod connecting;
 mod hardware;
 mod hardware_witnesses;
+mod identity;
 mod ignition;
 mod networks;

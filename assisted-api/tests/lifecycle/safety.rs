@@ -38,8 +38,8 @@ fn action() -> impl Strategy<Value = Action> {
         6 => proptest::bool::weighted(0.75).prop_map(Action::Approve),
         4 => proptest::sample::select(&["worker", "worker", "master", "auto-assign"][..]).prop_map(Action::SetRole),
         4 => name().prop_map(Action::NameDisk),
-        4 => Just(Action::RaiseGeneration),
-        6 => (0..3_usize).prop_map(Action::NameInstall),
+        2 => Just(Action::RaiseGeneration),
+        2 => (0..3_usize).prop_map(Action::NameInstall),
         1 => proptest::option::of(name()).prop_map(Action::AskErase),
         1 => Just(Action::RecreateAgent),
         4 => Just(Action::Reboot),
@@ -54,6 +54,21 @@ fn action() -> impl Strategy<Value = Action> {
         2 => Just(Action::ObeyErase),
         1 => Just(Action::CallBack),
     ]
+}
+
+/// Mostly single actions, and now and then all the steps of a reinstall, which chance alone seldom puts in order.
+fn episode() -> impl Strategy<Value = Vec<Action>> {
+    let reinstall = |index| {
+        let finish = Action::Obey { finishes: true };
+        vec![
+            Action::Reboot,
+            Action::NameInstall(index),
+            Action::RaiseGeneration,
+            Action::Start,
+            finish,
+        ]
+    };
+    prop_oneof![9 => action().prop_map(|action| vec![action]), 1 => (0..3_usize).prop_map(reinstall)]
 }
 
 /// What the operator has decided, kept apart from anything that the lifecycle stores.
@@ -221,9 +236,9 @@ fn no_order_of_events_destroys_what_the_operator_did_not_choose() {
         ..Config::default()
     };
     let all = std::sync::Mutex::new(Vec::new());
-    let histories = (disks, proptest::collection::vec(action(), 20..120));
+    let histories = (disks, proptest::collection::vec(episode(), 20..100));
     let outcome = TestRunner::new(config).run(&histories, |(disks, actions)| {
-        let writes = play(&disks, &actions);
+        let writes = play(&disks, &actions.concat());
         all.lock().unwrap().extend(writes);
         Ok(())
     });

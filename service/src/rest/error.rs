@@ -59,10 +59,18 @@ impl IntoResponse for ApiError {
 /// A request's body, or why it could not be read.
 pub(super) type Body = Result<Bytes, BytesRejection>;
 
+/// The body's bytes, if there are not too many.
+pub(super) fn bytes(body: Body) -> Result<Bytes, ApiError> {
+    let refusal = |status| ApiError::new(status, "the body must be whole and at most 1 MiB");
+    let bytes = body.map_err(|why| refusal(why.status()))?;
+    if bytes.len() > super::MAX_BODY {
+        Err(refusal(StatusCode::PAYLOAD_TOO_LARGE))
+    } else {
+        Ok(bytes)
+    }
+}
+
 pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
-    let unread = |why: BytesRejection| {
-        ApiError::new(why.status(), format!("the body must be whole and at most 1 MiB: {why}"))
-    };
-    serde_json::from_slice(&body.map_err(unread)?)
+    serde_json::from_slice(&bytes(body)?)
         .map_err(|why| ApiError::bad_request(format!("the body is not valid: {why}")))
 }

@@ -7,13 +7,13 @@ use kube::{Api, Resource, ResourceExt};
 use muster_assisted_api::rest::MAX_LOG;
 
 use super::caller::Caller;
-use super::error::{ApiError, Body};
+use super::error::{self, ApiError, Body};
 use crate::cluster;
 
 const PURPOSE: &str = "log";
 
 pub(super) async fn store(caller: Caller, body: Body) -> Result<StatusCode, ApiError> {
-    let body = body.map_err(|why| ApiError::new(why.status(), "a log may have at most 1 MiB"))?;
+    let body = error::bytes(body)?;
     let agent = caller.agent()?;
     let name = format!("muster-log-{}", agent.name_any());
     let mut secret = cluster::new_secret(name.clone(), PURPOSE, &[("log", &readable_end(&body))]);

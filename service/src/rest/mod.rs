@@ -19,6 +19,9 @@ use crate::hosts::Hosts;
 /// The largest request. The inventory of a host with 200 disks is a quarter of it, and it must fit in etcd.
 const MAX_BODY: usize = 1 << 20;
 
+/// How much of a larger one is read. Closing on unread bytes resets the connection, and the sender loses the reason.
+const MAX_READ: usize = 8 * MAX_BODY;
+
 pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
     let all = format!("{BASE_PATH}/infra-envs/{{infra_env_id}}/hosts");
     let one = format!("{all}/{{host_id}}");
@@ -32,6 +35,6 @@ pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
         .route(&format!("{one}/muster/installs/{{install_id}}"), get(install::bundle))
         .route(&format!("{one}/muster/installs/{{install_id}}/image"), get(install::image))
         .route(&install::callback_path("{namespace}", "{name}"), post(install::call_back))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .layer(DefaultBodyLimit::max(MAX_READ))
         .with_state(hosts)
 }

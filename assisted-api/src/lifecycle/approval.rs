@@ -136,7 +136,11 @@ fn verify(
         record.install.as_ref().map(|install| install.id.as_str()),
     ];
     let is_ours = disk.install_id().is_some() && our_marks.contains(&disk.install_id());
-    if !is_new_generation && !is_ours {
+    // Asking again covers what a failed install of ours left, or nothing at all; never what someone has put there.
+    let has_failed = record.install.as_ref().is_some_and(|last| last.begun && !last.is_written());
+    let is_bare = disk.contents.as_ref().is_some_and(|contents| contents.signatures.is_empty());
+    let is_renewed = is_new_generation && (disk.is_blank() || (has_failed && is_bare));
+    if !is_renewed && !is_ours {
         return Err(format!("what {} holds has changed since it was approved", disk.describe()));
     }
     fingerprint.clone_into(&mut kept.disk.fingerprint);

@@ -269,6 +269,21 @@ fn a_reinstall_touches_the_os_disk_only_even_if_names_moved() {
 }
 
 #[test]
+fn raising_the_generation_covers_a_failed_installs_debris_and_nobodys_data() {
+    for (holds, written) in [(Holds::Debris, 1), (data("db"), 0)] {
+        let mut world = World::booted(&[Nothing]);
+        world.approve("/dev/sda");
+        world.start();
+        world.obey(false);
+        world.drives[0].holds = holds;
+        world.report();
+        world.progress(&world.install_id(), Stage::Failed);
+        world.edit(|request| request.generation = 2);
+        assert_eq!(world.run().len(), written, "{}", world.waits());
+    }
+}
+
+#[test]
 fn an_interrupted_install_resumes_on_the_same_generation() {
     let mut world = World::booted(&[data("old os")]);
     world.approve("/dev/sda");

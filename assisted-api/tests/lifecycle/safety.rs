@@ -82,8 +82,6 @@ struct Judge {
     targets: HashMap<String, String>,
     /// The generations that installs have spent since the Agent was made.
     spent: HashSet<i64>,
-    /// The disks that the present approval or one before it has named.
-    named: HashSet<String>,
 }
 
 impl Judge {
@@ -96,7 +94,6 @@ impl Judge {
                     disk.serial.clone(),
                     disk.contents.clone().unwrap().fingerprint,
                 ));
-                self.named.extend((!is_erase).then(|| disk.serial.clone()));
             }
         }
     }
@@ -161,15 +158,7 @@ fn play(disks: &[Holds], actions: &[Action]) -> Vec<Write> {
                 }
                 world.edit(|request| request.disk = name.into());
             }
-            Action::RaiseGeneration => {
-                // It renews the consent to a disk that was named or installed before, and gives none to another.
-                for serial in
-                    judge.named.iter().chain(judge.targets.values()).cloned().collect::<Vec<_>>()
-                {
-                    judge.consent(&world, &serial, false);
-                }
-                world.edit(|request| request.generation += 1);
-            }
+            Action::RaiseGeneration => world.edit(|request| request.generation += 1),
             Action::NameInstall(index) => {
                 let id = world.disk(index % count).install_id().map(str::to_owned);
                 world.edit(|request| request.replace_install_id = id);

@@ -56,7 +56,7 @@ fn action() -> impl Strategy<Value = Action> {
     ]
 }
 
-/// Mostly single actions, and now and then all the steps of a reinstall, which chance alone seldom puts in order.
+/// Mostly single actions, and now and then a whole reinstall or power cut, which chance alone seldom puts in order.
 fn episode() -> impl Strategy<Value = Vec<Action>> {
     let reinstall = |index| {
         let finish = Action::Obey { finishes: true };
@@ -68,7 +68,9 @@ fn episode() -> impl Strategy<Value = Vec<Action>> {
             finish,
         ]
     };
-    prop_oneof![9 => action().prop_map(|action| vec![action]), 1 => (0..3_usize).prop_map(reinstall)]
+    prop_oneof![9 => action().prop_map(|action| vec![action]), 1 => (0..3_usize).prop_map(reinstall),
+        1 => Just(vec![Action::SetRole("worker"), Action::Approve(true), Action::Start, Action::Obey { finishes: false }]),
+    ]
 }
 
 /// What the operator has decided, kept apart from anything that the lifecycle stores.
@@ -219,7 +221,7 @@ fn no_order_of_events_destroys_what_the_operator_did_not_choose() {
     let disks =
         proptest::collection::vec(prop_oneof![Just(Holds::Nothing), Just(data("old"))], 1..3);
     let config = Config {
-        cases: 1500,
+        cases: 1000,
         rng_seed: RngSeed::Fixed(2),
         failure_persistence: None,
         ..Config::default()

@@ -5,7 +5,7 @@ import socket
 import ssl
 import sys
 from pathlib import Path
-from typing import Callable, TypeVar
+from typing import Callable, TypeVar  # noqa: UP035 (that of collections.abc takes no subscript in Python 3.6)
 from urllib.parse import unquote_to_bytes, urlsplit
 
 LONGEST_HEAD = 65536

@@ -44,6 +44,16 @@ need_packages() {
     done
 }
 
+# Prints nothing where apt knows no Debian mirror, as on Ubuntu.
+host_mirror() {
+    # shellcheck disable=SC2016 # apt expands the field.
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' 'Identifier: Packages' |
+        # Debian's cloud images keep their mirrors in a list.
+        while read -r source; do
+            if [[ $source == mirror+file:* ]]; then source=${source#mirror+file:} && cat "${source%/}"; else echo "$source"; fi
+        done | sed -nE 's#^(https?://[^[:space:]]+).*#\1#p' | sed -n 1p
+}
+
 # from_conda_forge NAME PACKAGE...: installs the packages in a cached folder of their own, and prints its path.
 from_conda_forge() {
     local folder=$cache/tools/$1

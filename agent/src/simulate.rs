@@ -43,6 +43,9 @@ pub struct Arguments {
     /// The number of the first host. The same number is the same machine, so give each process a range of its own
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..16_000_000))]
     first: u32,
+    /// How many seconds a host takes to write its disk
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    write_seconds: u16,
 }
 
 /// Runs until it is stopped. An installed host calls back and falls silent, as a real one does.
@@ -53,7 +56,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         let mut hosts = JoinSet::new();
         for number in arguments.first..arguments.first + arguments.hosts {
             let service = Service::new(&config, &Secret::generate(), Clock::new(None).into())?;
-            let host = Imaginary { number, contents: Mutex::new(blank()) };
+            let host = Imaginary {
+                number,
+                write_seconds: arguments.write_seconds,
+                contents: Mutex::new(blank()),
+            };
             hosts.spawn(async move { session::attend(&service, &host).await });
         }
         hosts.join_all().await;
@@ -67,6 +74,7 @@ fn blank() -> DiskContents {
 
 struct Imaginary {
     number: u32,
+    write_seconds: u16,
     contents: Mutex<DiskContents>,
 }
 
@@ -132,6 +140,12 @@ impl Imaginary {
             Found { identity: (&self.disk()).into(), head_is_blank: contents.blank, contents };
         warrant.covers(&found).map_err(|refusal| Fault::Final(refusal.to_string()))?;
         reporter.begin().await?;
+        tracing::info!("{} writes its disk", reporter.link.id);
+        for second in 0..u32::from(self.write_seconds) {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            let percent = second * 100 / u32::from(self.write_seconds);
+            reporter.progress(&format!("{percent}%"), percent as u8).await?;
+        }
         *self.contents() = with;
         Ok(())
     }

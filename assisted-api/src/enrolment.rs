@@ -13,6 +13,8 @@ use crate::identity::Identity;
 pub struct Enrolment {
     /// The InfraEnv whose ISO it booted.
     pub infra_env: String,
+    /// The name of the token that the ISO carried.
+    pub token: String,
     /// The hash of the key that its agent made at this boot.
     pub key_hash: String,
     /// What the machine said about itself.
@@ -53,7 +55,7 @@ pub enum Occupant {
     /// A record that no machine has held, such as one made from a manifest.
     Unclaimed,
     /// A machine's record.
-    Held(Enrolment, Liveness),
+    Held(Box<Enrolment>, Liveness),
 }
 
 /// Where a newcomer goes.
@@ -99,7 +101,7 @@ pub fn candidates(proposed: Uuid, newcomer: &Enrolment) -> [Uuid; 3] {
 pub fn place(newcomer: &Enrolment, occupants: &[(Uuid, Occupant)]) -> Option<Placement> {
     let held = || {
         occupants.iter().filter_map(|(id, occupant)| match occupant {
-            Occupant::Held(holder, liveness) => Some((*id, holder, *liveness)),
+            Occupant::Held(holder, liveness) => Some((*id, &**holder, *liveness)),
             Occupant::Free | Occupant::Unclaimed => None,
         })
     };

@@ -21,6 +21,9 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// The name of a MAC address among the [`facts`](Self::facts).
+    pub const MAC: &str = "MAC";
+
     /// The id that the machine proposes for itself. It is the one that the stock agent would choose.
     pub fn host_id(&self) -> Uuid {
         let hashed = |fact: &str| Uuid::from_bytes(Md5::digest(fact).into());
@@ -37,19 +40,21 @@ impl Identity {
         *self == Self::default()
     }
 
+    /// Each fact that it has, with its name.
+    pub fn facts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let named = [
+            ("UUID", &self.system_uuid),
+            ("system serial", &self.system_serial),
+            ("board serial", &self.board_serial),
+        ];
+        let all = named.into_iter().chain(self.mac_addresses.iter().map(|mac| (Self::MAC, mac)));
+        all.map(|(name, fact)| (name, fact.as_str())).filter(|(_, fact)| !fact.is_empty())
+    }
+
     /// The facts that `other` has too, in words.
     pub fn shared_with(&self, other: &Self) -> Vec<String> {
-        let named = [
-            ("UUID", &self.system_uuid, &other.system_uuid),
-            ("system serial", &self.system_serial, &other.system_serial),
-            ("board serial", &self.board_serial, &other.board_serial),
-        ];
-        let named = named.into_iter().filter(|(_, ours, theirs)| ours == theirs);
-        let macs = self.mac_addresses.iter().filter(|mac| other.mac_addresses.contains(mac));
-        named
-            .map(|(name, fact, _)| (name, fact))
-            .chain(macs.map(|mac| ("MAC", mac)))
-            .filter(|(_, fact)| !fact.is_empty())
+        self.facts()
+            .filter(|ours| other.facts().any(|theirs| theirs == *ours))
             .map(|(name, fact)| format!("{name} {}", crate::text::plain(fact)))
             .collect()
     }

@@ -24,6 +24,8 @@ pub mod header {
     pub const IDENTITY: &str = "x-muster-identity";
     /// At enrolment: the step types that the agent can run, separated by commas.
     pub const STEPS: &str = "x-muster-steps";
+    /// On the answer to an enrolment: when the ISO's token expires, if it does.
+    pub const TOKEN_EXPIRES: &str = "x-muster-token-expires";
     /// On a poll: the ids of steps that the agent already has, separated by commas.
     pub const RUNNING: &str = "x-muster-running";
     /// On progress: the install that it belongs to.

@@ -15,6 +15,12 @@ pub fn label_value(text: &str) -> String {
     kept.trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
 }
 
+/// Whether `text` could name a namespace: up to 63 lower-case letters, digits and inner dashes.
+pub fn is_name(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
 #[derive(clap::Args)]
@@ -11,24 +11,53 @@ pub(crate) struct Connection {
     /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
     /// The namespace [default: that of the kubeconfig's context]
     #[arg(long, short, global = true)]
-    namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
+}
+
+/// A way to the API, and the namespace to work in.
+pub(crate) struct Site {
+    pub(crate) client: Client,
+    pub(crate) config: Config,
+    pub(crate) namespace: String,
+}
+
+impl Site {
+    pub(crate) fn server(&self) -> String {
+        self.config.cluster_url.to_string().trim_end_matches('/').into()
+    }
 }
 
 impl Connection {
-    /// A client, and the namespace to work in.
-    pub(crate) async fn open(self) -> anyhow::Result<(Client, String)> {
-        let way_out =
-            "cannot find the service; set KUBECONFIG to the kubeconfig in its data folder";
+    /// Whether any cluster is named, be it well or badly.
+    pub(crate) fn is_configured(&self) -> bool {
+        let is_current =
+            |file: Kubeconfig| file.current_context.is_some_and(|name| !name.is_empty());
+        self.kubeconfig.is_some()
+            || self.context.is_some()
+            || match Kubeconfig::read() {
+                Ok(file) => is_current(file),
+                Err(KubeconfigError::FindPath) => false,
+                Err(KubeconfigError::ReadConfig(error, _)) => {
+                    error.kind() != std::io::ErrorKind::NotFound
+                }
+                Err(_) => true,
+            }
+    }
+
+    pub(crate) async fn open(self) -> anyhow::Result<Site> {
+        let way_out = "cannot find the service; set KUBECONFIG to the kubeconfig in its data folder, or to its cluster's";
         let file = self
             .kubeconfig
             .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
             .context(way_out)?;
-        let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-            .await
-            .context(way_out)?;
+        let choice = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
+        let config = Config::from_custom_kubeconfig(file, &choice).await.context(way_out)?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
-        Ok((Client::try_from(config)?, namespace))
+        Ok(Site { client: Client::try_from(config.clone())?, config, namespace })
     }
 }

@@ -1,11 +1,16 @@
 //! `muster`: the service, and the operator's commands.
 
+mod backup;
 mod bmc;
 mod connection;
 mod image;
 mod infra_env;
+mod manifest;
 mod places;
 mod serve;
+mod status;
+mod table;
+mod token;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -25,6 +30,16 @@ struct Arguments {
 enum Command {
     /// Run the service.
     Serve(serve::Arguments),
+    /// Print all that a Kubernetes cluster needs to run the service, for `kubectl apply -f -`.
+    Manifest(manifest::Arguments),
+    /// Say whether the service works, or which step fails.
+    Status(connection::Connection),
+    /// Save a running site to a file.
+    Backup(backup::BackupArguments),
+    /// Bring a backup into a running site, on the embedded store or on a cluster.
+    Restore(backup::RestoreArguments),
+    /// Work with operators' tokens on the embedded store.
+    Token(token::Arguments),
     /// Work with InfraEnvs, which are discovery ISOs.
     #[command(name = "infraenv")]
     InfraEnv(infra_env::Arguments),
@@ -39,16 +54,24 @@ fn main() -> ExitCode {
     let filter =
         EnvFilter::try_from_env("MUSTER_LOG").unwrap_or_else(|_| "warn,muster=info".into());
     let is_terminal = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
-        .with_ansi(is_terminal)
-        .with_writer(std::io::stderr)
-        .init();
+        .with_writer(std::io::stderr);
+    let is_json = matches!(&arguments.command, Command::Serve(serve) if serve.log_format == serve::LogFormat::Json);
+    if is_json {
+        log.json().flatten_event(true).init();
+    } else {
+        log.with_ansi(is_terminal).init();
+    }
     match run(arguments.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            if is_json {
+                tracing::error!("{error:#}");
+            } else {
+                eprintln!("error: {error:#}");
+            }
             ExitCode::FAILURE
         }
     }
@@ -58,6 +81,11 @@ fn run(command: Command) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = match command {
         Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
+        Command::Manifest(arguments) => runtime.block_on(manifest::run(arguments)),
+        Command::Status(connection) => runtime.block_on(status::run(connection)),
+        Command::Backup(arguments) => runtime.block_on(backup::save(arguments)),
+        Command::Restore(arguments) => runtime.block_on(backup::restore(arguments)),
+        Command::Token(arguments) => runtime.block_on(token::run(arguments)),
         Command::InfraEnv(arguments) => runtime.block_on(infra_env::run(arguments)),
         Command::Bmc(arguments) => runtime.block_on(bmc::run(arguments)),
         Command::Image(arguments) => image::run(arguments),

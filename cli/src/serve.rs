@@ -1,9 +1,10 @@
 //! `muster serve`.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use muster_assisted_api::quantity;
-use muster_service::Options;
+use muster_service::{Options, Storage};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::places;
@@ -13,6 +14,15 @@ pub(crate) struct Arguments {
     /// The folder for the store, the kubeconfig and cached images [default: ~/.local/share/muster]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Keep objects in the Kubernetes cluster that this names. In a pod, its own cluster is the default
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Keep objects in the data folder even in a pod
+    #[arg(long, conflicts_with = "kubeconfig")]
+    embedded: bool,
+    /// Work in this namespace only. It can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    only_namespace: Vec<String>,
     /// Where to serve HTTPS
     #[arg(long, value_name = "HOST:PORT", default_value = Options::LISTEN)]
     listen: String,
@@ -37,9 +47,38 @@ pub(crate) struct Arguments {
     /// How many hosts may write their disks at once
     #[arg(long, value_name = "N", default_value_t = Options::MAX_INSTALLS, value_parser = at_least_one)]
     max_installs: usize,
+    /// How many hosts of one InfraEnv may be without approval
+    #[arg(long, value_name = "N", default_value_t = Options::MAX_UNAPPROVED, value_parser = at_least_one)]
+    max_unapproved: usize,
+    /// How many hosts may enrol in one InfraEnv in a second. Five seconds' worth may come at once
+    #[arg(long, value_name = "N", default_value_t = Options::MAX_ENROLMENT_RATE, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    max_enrolment_rate: u32,
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    pub(crate) log_format: LogFormat,
     /// Do not announce the service over mDNS; hosts then find it only at the address in their ISO
     #[arg(long)]
     no_mdns: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    /// One object a line
+    Json,
+}
+
+pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
+    muster_assisted_api::text::is_name(text)
+        .then(|| text.into())
+        .ok_or("give up to 63 lower-case letters, digits and inner '-'")
+}
+
+/// A pod that was given no service account can only mean the embedded store.
+fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+        && Path::new("/var/run/secrets/kubernetes.io/serviceaccount/token").exists()
 }
 
 fn at_least_one(text: &str) -> Result<usize, &'static str> {
@@ -48,6 +87,14 @@ fn at_least_one(text: &str) -> Result<usize, &'static str> {
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mut options = Options::new(arguments.data_dir.map_or_else(places::data, Ok)?);
+    options.storage = match arguments.kubeconfig {
+        Some(file) => Storage::Kubeconfig(file),
+        None if !arguments.embedded && is_in_pod() => Storage::Pod,
+        None => Storage::Embedded,
+    };
+    options.namespaces = BTreeSet::from_iter(arguments.only_namespace).into_iter().collect();
+    options.max_unapproved = arguments.max_unapproved;
+    options.max_enrolment_rate = arguments.max_enrolment_rate;
     options.listen = arguments.listen;
     options.advertise = arguments.advertise;
     options.media_listen = arguments.media_listen;

@@ -63,6 +63,19 @@ pub enum Error {
     },
 }
 
+/// An object or a collection, as access rules name it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    /// The API group; empty for the core one.
+    pub group: String,
+    /// The kind's plural.
+    pub resource: String,
+    /// Empty for all namespaces, and for a kind that has none.
+    pub namespace: String,
+    /// Empty for a collection.
+    pub name: String,
+}
+
 /// An open database and the API over it. The file is closed when the last clone and router are dropped.
 #[derive(Clone)]
 pub struct Store {
@@ -94,8 +107,18 @@ impl Store {
     }
 
     /// Serves `/api`, `/apis`, `/openapi` and `/version`, with no fallback route and no authentication.
+    ///
+    /// No object is ever split between two pieces of a response's body.
     pub fn router(&self) -> axum::Router {
         http::router(self.clone())
+    }
+
+    /// What a request for `path` is about, for a layer in front that decides who may ask. `None` is a path that
+    /// shows no object: discovery, or one that does not exist.
+    pub fn target(&self, path: &str) -> Option<Target> {
+        let (kind, key, _) = http::resolve(&self.catalog, path)?;
+        let (group, resource) = (kind.group.clone(), kind.plural.clone());
+        Some(Target { group, resource, namespace: key.namespace, name: key.name })
     }
 
     /// Ends open watches, and any opened later, so that a server can stop gracefully.

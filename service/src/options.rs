@@ -2,12 +2,29 @@
 
 use std::path::PathBuf;
 
+/// Where objects are kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Storage {
+    /// In the data folder.
+    #[default]
+    Embedded,
+    /// In the cluster that this kubeconfig names.
+    Kubeconfig(PathBuf),
+    /// In the cluster whose pod this is.
+    Pod,
+}
+
 /// The settings of one service.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     /// Where the store, the kubeconfig and the image cache are kept.
     pub data_dir: PathBuf,
+    /// Where objects are kept.
+    pub storage: Storage,
+    /// The only namespaces to work in; none for all.
+    pub namespaces: Vec<String>,
     /// `HOST:PORT` for HTTPS.
     pub listen: String,
     /// The URL that hosts dial. Without it, this machine's own address.
@@ -24,6 +41,10 @@ pub struct Options {
     pub image_ca: Option<PathBuf>,
     /// How many hosts may write their disks at once.
     pub max_installs: usize,
+    /// How many hosts of one InfraEnv may be without approval.
+    pub max_unapproved: usize,
+    /// How many hosts may enrol in one InfraEnv in a second.
+    pub max_enrolment_rate: u32,
     /// Whether to announce the service over mDNS, on the interfaces that `listen` covers.
     pub mdns: bool,
 }
@@ -35,11 +56,17 @@ impl Options {
     pub const IMAGE_CACHE_BYTES: u64 = 50 << 30;
     /// The default for `max_installs`.
     pub const MAX_INSTALLS: usize = 32;
+    /// The default for `max_unapproved`.
+    pub const MAX_UNAPPROVED: usize = 10_000;
+    /// The default for `max_enrolment_rate`.
+    pub const MAX_ENROLMENT_RATE: u32 = 2_000;
 
     /// The defaults, with state in `data_dir`.
     pub fn new(data_dir: PathBuf) -> Self {
         Self {
             data_dir,
+            storage: Storage::default(),
+            namespaces: Vec::new(),
             listen: Self::LISTEN.into(),
             advertise: None,
             media_listen: None,
@@ -48,6 +75,8 @@ impl Options {
             image_cache_bytes: Self::IMAGE_CACHE_BYTES,
             image_ca: None,
             max_installs: Self::MAX_INSTALLS,
+            max_unapproved: Self::MAX_UNAPPROVED,
+            max_enrolment_rate: Self::MAX_ENROLMENT_RATE,
             mdns: true,
         }
     }

@@ -1,142 +1,133 @@
 //! Starting and stopping the service.
 
-use std::net::TcpListener;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use axum::Router;
+use axum::middleware::from_fn;
 use axum::routing::get;
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use kube::Client;
-use muster_assisted_api::resources;
-use muster_kube_store::Store;
+use axum_server::tls_rustls::RustlsConfig;
 
 use crate::hosts::Hosts;
 use crate::infra_envs::InfraEnvs;
+use crate::listeners::Listeners;
 use crate::profiles::{ImageCache, Profiles};
-use crate::site::addresses::{self, Addresses, Endpoint};
+use crate::site::addresses::Addresses;
 use crate::site::announcement::Announcement;
+use crate::site::backend::Backend;
 use crate::site::data_dir::DataDir;
-use crate::site::pki::{self, Authority};
-use crate::site::{self, access};
-use crate::{Options, media, rest};
+use crate::site::kubeconfig;
+use crate::site::pki::{self, Authority, Trust};
+use crate::{Options, bare_metal, media, metrics, rest, service_configs};
 
 /// How long requests under way get to finish. Agents resume whatever is cut off.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the service until `stop` completes.
 pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-    let folder = DataDir::open(&options.data_dir)?;
-    let definitions =
-        resources::definitions().iter().map(serde_json::to_value).collect::<Result<_, _>>()?;
-    let store = Store::open(&folder.path("store.db"), definitions).await?;
-    let client = Client::new(store.router(), "default");
-
-    let listener = listen(&options.listen, "--listen")?;
-    let media_listener = options
-        .media_listen
-        .as_deref()
-        .map(|address| listen(address, "--media-listen"))
-        .transpose()?;
-    let media_endpoint = Endpoint {
-        bound: media_listener.as_ref().map(TcpListener::local_addr).transpose()?,
-        advertised: options.media_advertise.as_deref(),
+    let mut stop = pin!(stop);
+    let (service, listeners) = tokio::select! {
+        started = Service::start(options) => started?,
+        () = &mut stop => return Ok(()),
     };
-    let advertised = options.advertise.as_deref();
-    let addresses = Addresses::new(
-        listener.local_addr()?,
-        advertised,
-        media_endpoint,
-        addresses::own_address(),
-    )?;
+    let Service { backend, hosts, trust, addresses, .. } = &service;
 
-    site::restore::settle(&folder, &client).await?;
-    let secrets = site::secrets(&client).await?;
-    let authority = Authority::load(&secrets).await?;
-    let token = access::admin_token(&secrets).await?;
-
-    let cache = ImageCache::open(
-        folder.path("images"),
-        options.image_cache_bytes,
-        options.image_ca.as_deref(),
-    )?;
-    let profiles = Profiles::start(client.clone(), cache).await?;
-    let infra_envs = InfraEnvs::start(
-        client.clone(),
-        &addresses,
-        &authority.certificate_pem,
-        &options.base_images,
-    )
-    .await?;
-    let hosts = Hosts::start(client, infra_envs, profiles, options.max_installs).await?;
-
-    tokio::spawn(crate::bare_metal::supervise(Arc::clone(&hosts)));
-
-    let media = media::routes(Arc::clone(&hosts));
-    let kubernetes = store
-        .router()
-        .route_layer(axum::middleware::from_fn_with_state(token.hash(), access::require_token));
+    let media = media::routes(Arc::clone(hosts)).layer(from_fn(metrics::count_request));
+    // Neither depends on the API: waiting hosts and boot media are served from memory through an outage.
     let probes = Router::new().route("/readyz", get("ok")).route("/healthz", get("ok"));
-    let routes = rest::routes(hosts).merge(media.clone()).merge(kubernetes).merge(probes);
+    let routes = rest::routes(Arc::clone(hosts))
+        .merge(backend.routes())
+        .merge(metrics::routes(Arc::clone(hosts), Arc::clone(&backend.operators)))
+        .merge(probes)
+        .layer(from_fn(metrics::count_request))
+        .merge(media.clone());
 
-    let ca_file = folder.write("ca.crt", &authority.certificate_pem)?;
-    let kubeconfig =
-        access::write_kubeconfig(&folder, &addresses.local, &authority.certificate_pem, &token)?;
-    tracing::info!("hosts will dial {}", addresses.hosts);
-    if addresses.hosts_dial_loopback {
-        tracing::warn!(
-            "that is a loopback address, which no other machine can reach; set --listen or --advertise"
-        );
-    }
-    tracing::info!("the CA certificate is {}", ca_file.display());
-    tracing::info!("ready: export KUBECONFIG={}", kubeconfig.display());
-
-    let bound = listener.local_addr()?;
-    let _announcement =
-        options.mdns.then(|| Announcement::start(bound, &authority.certificate_pem));
-    let tls = RustlsConfig::from_config(authority.server_config(&addresses.names)?);
-    let handle = axum_server::Handle::new();
-    let acceptor = RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new());
-    let https = axum_server::from_tcp(listener)?
-        .acceptor(acceptor)
-        .handle(handle.clone())
-        .serve(routes.into_make_service());
-    let http = async {
-        let Some(listener) = media_listener else { return Ok(()) };
-        axum_server::from_tcp(listener)?
-            .handle(handle.clone())
-            .serve(media.into_make_service())
-            .await
-    };
+    let (tls, handle) = (
+        RustlsConfig::from_config(trust.authority().server_config(&addresses.names)?),
+        axum_server::Handle::new(),
+    );
+    let mut announcement = service.introduce(&trust.authority())?;
     let supervise = async {
-        tokio::select! {
-            () = stop => tracing::info!("stopping"),
-            () = renew(&tls, &authority, &addresses) => {}
-        }
-        store.end_watches();
+        let on_new_authority = |authority: &Authority| match service.introduce(authority) {
+            Ok(new) => announcement = new,
+            Err(error) => tracing::warn!("{error:#}"),
+        };
+        let outcome = tokio::select! {
+            () = stop => Ok(()),
+            error = backend.lost() => Err(error),
+            () = trust.keep_current(&tls, &addresses.names, pki::RENEWAL, on_new_authority) => Ok(()),
+        };
+        tracing::info!("stopping");
         handle.graceful_shutdown(Some(GRACE));
-        Ok(())
+        hosts.end_polls();
+        hosts.cluster.replicas.leave().await;
+        anyhow::Ok(outcome)
     };
-    tokio::try_join!(https, http, supervise).context("the listener failed")?;
-    Ok(())
+    let listen = listeners.serve(tls.clone(), routes, media, &handle);
+    let stop_watches = async {
+        let outcome = supervise.await;
+        backend.end_watches();
+        outcome
+    };
+    tokio::try_join!(listen, stop_watches)?.1
 }
 
-fn listen(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
-    let listener = TcpListener::bind(address).with_context(|| {
-        format!("cannot listen on {address}; give a free HOST:PORT with {flag}")
-    })?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+struct Service {
+    options: Options,
+    folder: DataDir,
+    backend: Backend,
+    addresses: Addresses,
+    trust: Arc<Trust>,
+    hosts: Arc<Hosts>,
 }
 
-async fn renew(tls: &RustlsConfig, authority: &Authority, addresses: &Addresses) {
-    loop {
-        tokio::time::sleep(pki::RENEWAL).await;
-        match authority.server_config(&addresses.names) {
-            Ok(config) => tls.reload_from_config(config),
-            Err(error) => tracing::warn!("cannot renew the server's certificate: {error:#}"),
+impl Service {
+    /// Returns once all that is stored is known, and the controllers run.
+    async fn start(options: Options) -> anyhow::Result<(Self, Listeners)> {
+        let folder = DataDir::open(&options.data_dir)?;
+        let backend = Backend::open(&options.storage, &folder).await?;
+        let listeners = Listeners::bind(&options)?;
+        let advertised = match &options.advertise {
+            Some(given) => Some(given.clone()),
+            None => backend.shared_address().await?,
+        };
+        let addresses =
+            listeners.addresses(advertised.as_deref(), options.media_advertise.as_deref())?;
+        let cache = ImageCache::open(
+            folder.path("images"),
+            options.image_cache_bytes,
+            options.image_ca.as_deref(),
+        )?;
+
+        let cluster = backend.join(&addresses.hosts, &options.namespaces).await?;
+        let trust = Trust::follow(&cluster.client).await?;
+        let profiles = Profiles::start(cluster.clone(), cache).await;
+        let infra_envs =
+            InfraEnvs::start(cluster.clone(), &addresses, Arc::clone(&trust), &options).await;
+        let hosts = Hosts::start(cluster.clone(), infra_envs, profiles, &options).await;
+        tokio::spawn(bare_metal::supervise(Arc::clone(&hosts)));
+        service_configs::start(cluster).await;
+        Ok((Self { options, folder, backend, addresses, trust, hosts }, listeners))
+    }
+
+    /// Tells this machine's users, and the hosts on its links, how to reach and trust the service.
+    fn introduce(&self, authority: &Authority) -> anyhow::Result<Option<Announcement>> {
+        let (addresses, ca) = (&self.addresses, &authority.certificate_pem);
+        tracing::info!("hosts will dial {}", addresses.hosts);
+        if addresses.hosts_dial_loopback {
+            tracing::warn!(
+                "that is a loopback address, which no other machine can reach; set --listen or --advertise"
+            );
         }
+        tracing::info!("the CA certificate is {}", self.folder.write("ca.crt", ca)?.display());
+        match self.backend.admin_token() {
+            Some(token) => {
+                let file = kubeconfig::write(&self.folder, &addresses.local, ca, token)?;
+                tracing::info!("ready: export KUBECONFIG={}", file.display());
+            }
+            None => tracing::info!("ready"),
+        }
+        Ok(self.options.mdns.then(|| Announcement::start(addresses.bound, ca)).flatten())
     }
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::operators::Operator;
 use super::{approval, populated};
 use crate::lab::{Agent, Run, SERVICE, Site, eventually_says};
 
@@ -147,7 +148,28 @@ fn no_route_opens_to_another_kind_of_credential() {
     let iso_token = site.config("lab")["token"].as_str().unwrap().to_owned();
     let operator = site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed();
     let callback = bundle["callback_token"].as_str().unwrap().to_owned();
-    let credentials = [&String::new(), &iso_token, &operator, &callback, &host.key, &other.key];
+    site.infra_env("other", json!({}));
+    site.muster("infraenv token create lab old").succeed();
+    let token_of = |arguments: &str| site.config(arguments)["token"].as_str().unwrap().to_owned();
+    let (foreign, revoked) = (token_of("other"), token_of("lab --token old"));
+    site.muster("infraenv token revoke lab old").succeed();
+    let media_key = site.iso_url("lab").rsplit('/').nth(1).unwrap().to_owned();
+    let [dismissed, confined] = ["dismissed", "confined --only-namespace default"]
+        .map(|arguments| Operator::new(&site, arguments).token());
+    site.muster("token revoke dismissed").succeed();
+    let credentials = [
+        &String::new(),
+        &media_key,
+        &iso_token,
+        &foreign,
+        &revoked,
+        &operator,
+        &dismissed,
+        &confined,
+        &callback,
+        &host.key,
+        &other.key,
+    ];
     let routes = [
         ("POST", host.url.rsplit_once('/').unwrap().0.to_owned(), &iso_token),
         ("GET", format!("{}/muster/token", host.url.rsplit_once("/hosts").unwrap().0), &iso_token),
@@ -161,29 +183,47 @@ fn no_route_opens_to_another_kind_of_credential() {
         ("POST", format!("{SERVICE}{}", bundle["callback_path"].as_str().unwrap()), &callback),
         ("GET", format!("{SERVICE}/api/v1/namespaces/lab/secrets"), &operator),
         ("GET", format!("{SERVICE}/apis/agent-install.openshift.io/v1beta1/agents"), &operator),
-        ("GET", format!("{SERVICE}/openapi/v3"), &operator),
+        ("DELETE", format!("{SERVICE}/api/v1/namespaces/lab/secrets/none"), &operator),
+        ("GET", format!("{SERVICE}/metrics"), &operator),
     ];
-    for (method, url, right) in &routes {
+    let discovery = "/version /version/ /api /api/ /api/v1 /api/v1/ /apis /apis/ /openapi/v2 /openapi/v3 /openapi/v3/api/v1";
+    let routes = routes.into_iter().map(|(method, url, right)| (method, url, vec![right]));
+    let routes = routes.chain(
+        discovery
+            .split(' ')
+            .map(|path| ("GET", format!("{SERVICE}{path}"), vec![&operator, &confined])),
+    );
+    for (method, url, right) in routes {
         for credential in credentials {
-            let mut curl = site.curl(url);
+            let mut curl = site.curl(&url);
             for header in ["X-Secret-Key:", "X-Muster-Host-Key:", "Authorization: Bearer"] {
                 curl.args(["-H", &format!("{header} {credential}")]);
             }
             let answer = curl
                 .args(["-X", method, "--output", "/dev/null", "--write-out", "status=%{http_code}"])
                 .attempt();
-            let is_refused = answer.is_err_and(|answer| answer.contains("status=401"));
-            assert_eq!(is_refused, credential != *right, "{method} {url}");
+            let is_refused = answer.is_err_and(|answer| {
+                answer.contains("status=401") || answer.contains("status=403")
+            });
+            assert_eq!(is_refused, !right.contains(&credential), "{method} {url}");
+        }
+    }
+    for credential in &credentials[2..] {
+        for path in ["discovery.iso", "tag/discovery.iso"] {
+            assert!(
+                site.curl(&format!("{SERVICE}/images/{credential}/{path}")).fail().contains("404")
+            );
         }
     }
     let shown = [
+        site.api("/metrics").succeed(),
         site.log(),
         site.events(),
         site.get("agents").to_string(),
         site.get("infraenvs").to_string(),
     ]
     .concat();
-    assert!(credentials[1..].iter().all(|credential| !shown.contains(*credential)));
+    assert!(credentials[2..].iter().all(|credential| !shown.contains(*credential)));
 }
 
 #[test]

@@ -2,12 +2,21 @@
 
 mod access;
 mod agents;
+mod backup;
 mod bare_metal;
+mod cluster;
 mod connecting;
+mod container;
 mod diagnosis;
+mod durability;
+mod enrolment_tokens;
+mod limits;
 mod networks;
+mod operators;
+mod parity;
 mod profiles;
 mod readoption;
+mod replicas;
 mod serving;
 
 use serde_json::{Value, json};
@@ -17,9 +26,14 @@ use crate::lab::{Daemon, Site};
 /// A site whose InfraEnv `lab` installs a tiny image, and `hosts` imaginary hosts in it.
 pub fn populated(flags: &[&str], hosts: usize) -> (Daemon, Site) {
     let site = Site::start_with(flags);
+    (populate(&site, &format!("--hosts {hosts}")), site)
+}
+
+/// Gives `site` that InfraEnv, and runs `muster-agent simulate` with `arguments`.
+pub fn populate(site: &Site, arguments: &str) -> Daemon {
     site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
     site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
-    (site.simulate("hosts", &site.config("lab"), &format!("--hosts {hosts}")), site)
+    site.simulate("hosts", &site.config("lab"), arguments)
 }
 
 pub fn approval() -> Value {

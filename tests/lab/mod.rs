@@ -2,9 +2,11 @@
 
 mod diagnosis;
 mod images;
+mod kubernetes;
 mod process;
 mod proxy;
 mod qemu;
+mod replicas;
 mod site;
 mod tray;
 
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use diagnosis::{overlaid, unwrapped};
 pub use images::Image;
+pub use kubernetes::Kubernetes;
 pub use process::{Daemon, Run};
 pub use proxy::Proxy;
 pub use qemu::{Disk, Firmware, Machine, Vm};
@@ -33,7 +36,10 @@ pub fn workspace() -> &'static Path {
 pub fn program(name: &str) -> Command {
     let folder = std::env::var_os("MUSTER_PROGRAMS")
         .map_or_else(|| workspace().join("target/release"), PathBuf::from);
-    Command::new(folder.join(name))
+    let mut command = Command::new(folder.join(name));
+    // The tests may themselves run in a pod, whose cluster is not theirs.
+    command.env_remove("KUBERNETES_SERVICE_HOST");
+    command
 }
 
 /// Tries `attempt` until it gives a value, and fails with its last complaint if it never does.
@@ -92,6 +98,14 @@ pub fn isolate_network() {
     assert_eq!(result, 0, "cannot make a network namespace; run the tests with scripts/test");
     ip("link set lo up");
     ip(&format!("address add {HOST}/32 dev lo"));
+}
+
+/// Gives this thread, and all that it starts from now on, mounts of its own.
+#[allow(unsafe_code)]
+pub fn isolate_mounts() {
+    // SAFETY: the call takes no pointer, and changes only this thread's view of the mounts.
+    assert_eq!(unsafe { libc::unshare(libc::CLONE_NEWNS) }, 0);
+    Command::new("mount").args(["--make-rprivate", "/"]).succeed();
 }
 
 pub fn ip(arguments: &str) -> String {

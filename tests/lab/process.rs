@@ -72,6 +72,15 @@ impl Daemon {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
     }
 
+    pub fn signal(&self, name: &str) {
+        Command::new("kill").args(["-s", name, &self.child.id().to_string()]).succeed();
+    }
+
+    /// Waits for its end, and says whether that was a success.
+    pub fn await_end(&mut self) -> bool {
+        super::eventually(|| self.child.try_wait().unwrap().ok_or("it still runs".into())).success()
+    }
+
     #[track_caller]
     pub fn assert_running(&mut self) {
         assert!(self.child.try_wait().unwrap().is_none(), "it has ended:\n{}", self.log());

@@ -5,17 +5,20 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Daemon, Folder, Image, Run, eventually, eventually_says, isolate_network, program};
+use super::{
+    Daemon, Folder, Image, Kubernetes, Run, eventually, eventually_says, isolate_network, program,
+};
 
 pub const SERVICE: &str = "https://10.0.2.2:8443";
 
 /// A service with the namespace `lab`, in which every command works.
 pub struct Site {
-    service: Option<Daemon>,
-    _web: Daemon,
+    pub(super) replicas: Vec<Option<Daemon>>,
+    pub(super) helpers: Vec<Daemon>,
+    pub(super) cluster: Option<Kubernetes>,
     pub flags: Vec<String>,
     // Last, so that the programs have ended before it goes.
-    folder: Folder,
+    pub(super) folder: Folder,
 }
 
 impl Site {
@@ -24,6 +27,14 @@ impl Site {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
+        let mut site = Self::empty(flags);
+        site.start_service();
+        site.enter_namespace();
+        site
+    }
+
+    /// A network, a folder and a web server. The service has not started.
+    pub fn empty(flags: &[&str]) -> Self {
         isolate_network();
         let folder = Folder::new();
         std::fs::create_dir(folder.path("www")).unwrap();
@@ -37,17 +48,19 @@ impl Site {
             .succeed();
 
         let mut flags: Vec<String> = flags.iter().map(|flag| flag.to_string()).collect();
-        for (flag, value) in [("--advertise", SERVICE), ("--listen", "0.0.0.0:8443")] {
-            if !flags.iter().any(|given| given == flag) {
-                flags.extend([flag.into(), value.into()]);
-            }
+        if !flags.iter().any(|given| given == "--advertise") {
+            flags.extend(["--advertise".into(), SERVICE.into()]);
         }
-        let mut site = Self { service: None, _web: web, flags, folder };
-        site.start_service();
-        site.kubectl("create namespace lab").succeed();
-        site.kubectl("config set-context --current --namespace=lab").succeed();
-        eventually(|| site.curl(&site.url_of("")).attempt());
+        let site = Self { replicas: vec![None], helpers: vec![web], cluster: None, flags, folder };
+        eventually(|| {
+            Command::new("curl").args(["--silent", "--noproxy", "*", &site.url_of("")]).attempt()
+        });
         site
+    }
+
+    pub fn enter_namespace(&self) {
+        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "lab"}}));
+        self.kubectl("config set-context --current --namespace=lab").succeed();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -55,18 +68,44 @@ impl Site {
     }
 
     pub fn start_service(&mut self) {
+        (0..self.replicas.len()).for_each(|replica| self.start_replica(replica));
+    }
+
+    pub fn port_of(&self, replica: usize) -> usize {
+        if self.replicas.len() == 1 { 8443 } else { 8444 + replica }
+    }
+
+    /// `muster serve` with the site's flags. The first replica has the folder `data`.
+    pub fn serve(&self, replica: usize) -> Command {
         let mut command = program("muster");
-        command.arg("serve").arg("--data-dir").arg(self.path("data")).args(&self.flags);
-        let mut service = Daemon::start(&mut command, &self.path("service.log"));
+        command
+            .arg("serve")
+            .arg("--data-dir")
+            .arg(self.path(&numbered("data", replica)))
+            .args(&self.flags);
+        if !self.flags.iter().any(|given| given == "--listen") {
+            command.arg(format!("--listen=0.0.0.0:{}", self.port_of(replica)));
+        }
+        command
+    }
+
+    pub fn start_replica(&mut self, replica: usize) {
+        let log = self.path(&format!("{}.log", numbered("service", replica)));
+        let mut service = Daemon::start(&mut self.serve(replica), &log);
         eventually(|| {
             service.assert_running();
-            self.curl("https://localhost:8443/readyz").attempt()
+            self.curl(&format!("https://localhost:{}/readyz", self.port_of(replica))).attempt()
         });
-        self.service = Some(service);
+        self.replicas[replica] = Some(service);
     }
 
     pub fn kill_service(&mut self) {
-        self.service = None;
+        self.replicas.fill_with(|| None);
+    }
+
+    /// Dropping it kills it.
+    pub fn take_replica(&mut self, replica: usize) -> Daemon {
+        self.replicas[replica].take().unwrap()
     }
 
     pub fn log(&self) -> String {
@@ -217,8 +256,8 @@ impl Site {
         self.patch(&agent.object(), json!({"erase": request}));
     }
 
-    /// By curl: this is asked every second while a machine runs, and kubectl would take a fifth of a core from it.
-    pub fn status(&self, agent: &Agent) -> Value {
+    /// curl as the operator, for a path of the Kubernetes API.
+    pub fn api(&self, path: &str) -> Command {
         let kubeconfig = std::fs::read_to_string(self.path("data/kubeconfig")).unwrap();
         let value = |key: &str| {
             kubeconfig
@@ -230,13 +269,15 @@ impl Site {
                 .unwrap()
                 .trim_matches('"')
         };
-        let url = format!(
-            "{}/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents/{}",
-            value("server:"),
-            agent.id
-        );
-        let answer = self.curl(&url).args(["--oauth2-bearer", value("token:")]).succeed();
-        serde_json::from_str::<Value>(&answer).unwrap()["status"].take()
+        let mut curl = self.curl(&format!("{}{path}", value("server:")));
+        curl.args(["--oauth2-bearer", value("token:")]);
+        self.cluster.iter().for_each(|cluster| _ = curl.arg("--cacert").arg(cluster.ca()));
+        curl
+    }
+
+    /// By curl: this is asked every second while a machine runs, and kubectl would take a fifth of a core from it.
+    pub fn status(&self, agent: &Agent) -> Value {
+        serde_json::from_str::<Value>(&self.api(&agent.path()).succeed()).unwrap()["status"].take()
     }
 
     /// Waits until the Agent says that it waits for `what`, or is otherwise in that state.
@@ -270,9 +311,17 @@ pub struct Agent {
 }
 
 impl Agent {
+    pub fn path(&self) -> String {
+        format!("/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents/{}", self.id)
+    }
+
     pub fn object(&self) -> String {
         format!("agent/{}", self.id)
     }
+}
+
+fn numbered(name: &str, number: usize) -> String {
+    if number == 0 { name.into() } else { format!("{name}-{number}") }
 }
 
 fn text(value: &Value) -> &str {

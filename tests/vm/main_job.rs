@@ -15,16 +15,24 @@ runcmd:
 
 #[test]
 fn bios_host_goes_from_iso_to_running_debian() {
-    main_job(Firmware::Bios);
+    main_job(Site::start(), Firmware::Bios);
 }
 
 #[test]
 fn uefi_host_goes_from_iso_to_running_debian() {
-    main_job(Firmware::Uefi);
+    main_job(Site::start(), Firmware::Uefi);
 }
 
-fn main_job(firmware: Firmware) {
-    let mut site = Site::start();
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_same_on_a_real_cluster_with_two_replicas() {
+        main_job(Site::on_cluster(2), Firmware::Bios);
+    }
+}
+
+fn main_job(mut site: Site, firmware: Firmware) {
     site.kubectl("create secret generic mine")
         .arg(format!("--from-literal=userData={USER_DATA}"))
         .succeed();

@@ -19,6 +19,7 @@ use muster_assisted_api::rest::{
     BASE_PATH, Instructions, POLL_SECONDS, Progress, Registered, Registration, Stage, StatusLine,
     StepReply, header, step,
 };
+use muster_assisted_api::text::plain;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 pub use route::{Route, endpoint, host};
@@ -125,7 +126,15 @@ impl Service {
             .header(header::IDENTITY, hex::encode(serde_json::to_vec(identity).unwrap_or_default()))
             .header(header::STEPS, STEPS.join(","))
             .json(&Registration { host_id: identity.host_id(), discovery_agent_version: version });
-        let outcome = self.fetch(request).await.map(|Registered { id, .. }| id);
+        let outcome = async {
+            let response = self.send(request).await?;
+            let expiry = response.headers().get(header::TOKEN_EXPIRES);
+            if let Some(time) = expiry.and_then(|value| value.to_str().ok()) {
+                tracing::info!("this ISO lets new hosts enrol until {}", plain(time));
+            }
+            self.read(response).await.map(|Registered { id, .. }| id)
+        }
+        .await;
         self.note(|standing| standing.enrolment(&outcome));
         Ok(Link { service: self.clone(), id: outcome? })
     }
@@ -142,8 +151,11 @@ impl Service {
     }
 
     async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Fault> {
-        let body = self.send(request).await?.json().await;
-        body.map_err(|error| Fault::unreachable(&self.route(), &error))
+        self.read(self.send(request).await?).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T, Fault> {
+        response.json().await.map_err(|error| Fault::unreachable(&self.route(), &error))
     }
 }
 

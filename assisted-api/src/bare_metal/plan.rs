@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::REBOOT;
-use crate::resources::{Agent, BareMetalHost, BmcHistory, Condition};
+use crate::resources::{Agent, BareMetalHost, BmcHistory};
 use crate::rest::Stage;
 
 /// Servers can spend ten minutes in their firmware, and a slow BMC as long again on the ISO.
@@ -69,8 +69,7 @@ pub struct Plan {
 pub fn plan(situation: &Situation<'_>) -> Plan {
     let Situation { host, history, is_on, has_iso, .. } = *situation;
     let agent = situation.agent.ok().flatten();
-    let is_live =
-        agent.and_then(|agent| agent.condition("Connected")).is_some_and(Condition::is_true);
+    let is_live = agent.is_some_and(Agent::shows_connected);
     let installed = agent.and_then(|agent| {
         let record =
             agent.record().filter(|record| record.belongs_on_disk(&agent.spec.request()))?;

@@ -167,9 +167,25 @@ pub struct AgentStatus {
     /// `RequirementsMet` says all that the host waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// Which replica of the service hears from the host.
+    #[serde(default)]
+    pub presence: Presence,
     /// What has been decided and done.
     #[serde(flatten)]
     pub record: Record,
+}
+
+/// What the replicas of the service tell each other about a host. It does not change while the host waits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Presence {
+    /// The replica that last held its poll.
+    pub replica: String,
+    /// How often it has been asked to show that it is alive, because another boot wants its record.
+    pub probes: i64,
+    /// The last of those that it has answered.
+    pub answered: i64,
 }
 
 /// How far an install has come.
@@ -213,6 +229,16 @@ impl Agent {
     /// What has been decided and done, if anything.
     pub fn record(&self) -> Option<&Record> {
         Some(&self.status.as_ref()?.record)
+    }
+
+    /// Which replica hears from it.
+    pub fn presence(&self) -> Presence {
+        self.status.as_ref().map(|status| status.presence.clone()).unwrap_or_default()
+    }
+
+    /// Whether its status says that it is connected.
+    pub fn shows_connected(&self) -> bool {
+        self.condition("Connected").is_some_and(Condition::is_true)
     }
 
     /// The BareMetalHost that it is paired with.

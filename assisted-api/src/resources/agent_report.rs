@@ -70,6 +70,7 @@ impl Agent {
             progress: spent.map(progress),
             debug_info: report.state(),
             conditions: conditions.finish(),
+            presence: self.presence(),
             inventory: host.hardware,
             record: host.record,
         }

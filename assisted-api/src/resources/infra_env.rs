@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, LocalReference, Reference, labels};
+use super::{Condition, EnrolmentToken, EnrolmentTokenStatus, LocalReference, Reference, labels};
 
 /// What goes into the ISO, and what its hosts start with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -32,6 +32,10 @@ pub struct InfraEnvSpec {
     /// Public keys, one a line, that may log in to the live system as root and to installed ones as the default user.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh_authorized_key: Option<String>,
+    /// The tokens that let hosts enrol; without this, one named `default`. Taking one out revokes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub enrolment_tokens: Option<Vec<EnrolmentToken>>,
     /// Labels for its Agents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_labels: Option<BTreeMap<String, String>>,
@@ -172,7 +176,7 @@ pub struct InfraEnvStatus {
     /// The `metadata.generation` that this status reflects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The ISO. Whoever has this URL can enrol hosts.
+    /// The ISO with the first token that has not expired. Whoever has this URL can enrol hosts.
     #[serde(rename = "isoDownloadURL", skip_serializing_if = "Option::is_none")]
     pub iso_download_url: Option<String>,
     /// Changes whenever the ISO's bytes do.
@@ -187,6 +191,9 @@ pub struct InfraEnvStatus {
     /// The same system as the ISO, for booting over the network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_artifacts: Option<BootArtifacts>,
+    /// Each token, with its own ISO.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub enrolment_tokens: Vec<EnrolmentTokenStatus>,
     /// `ImageCreated` says whether the ISO can be downloaded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::hardware::Hardware;
-use crate::text::label_value;
+use crate::text::{is_name, label_value};
 
 /// Names the InfraEnv that an Agent came from.
 pub const INFRA_ENV: &str = "infraenvs.agent-install.openshift.io";
@@ -38,13 +38,8 @@ pub fn from_hardware(hardware: &Hardware) -> BTreeMap<String, String> {
 pub fn check(key: &str, value: &str) -> Result<(), String> {
     let (prefix, name) =
         key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    let is_dns_label = |part: &str| {
-        !part.is_empty()
-            && label_value(part) == part
-            && !part.contains(|c: char| c == '_' || c.is_ascii_uppercase())
-    };
     let prefix_is_valid =
-        prefix.is_none_or(|prefix| prefix.len() <= 253 && prefix.split('.').all(is_dns_label));
+        prefix.is_none_or(|prefix| prefix.len() <= 253 && prefix.split('.').all(is_name));
     if prefix_is_valid
         && !name.is_empty()
         && label_value(name) == name

@@ -3,23 +3,29 @@
 mod agent;
 mod agent_classification;
 mod agent_report;
+mod agent_service_config;
 mod bare_metal_host;
 mod condition;
+mod enrolment_token;
 mod infra_env;
 mod install_profile;
 pub mod labels;
 mod nm_state_config;
 mod reference;
 
-pub use agent::{Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress};
+pub use agent::{Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress, Presence};
 pub use agent_classification::{
     AgentClassification, AgentClassificationSpec, AgentClassificationStatus,
+};
+pub use agent_service_config::{
+    AgentServiceConfig, AgentServiceConfigSpec, AgentServiceConfigStatus,
 };
 pub use bare_metal_host::{
     BareMetalHost, BareMetalHostSpec, BareMetalHostStatus, BmcAccess, BmcHistory, Opaque,
     Provisioning,
 };
 pub use condition::{Condition, Conditions};
+pub use enrolment_token::{EnrolmentToken, EnrolmentTokenStatus};
 pub use infra_env::{
     AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,
     KernelOperation, Proxy,
@@ -32,16 +38,38 @@ use kube::CustomResourceExt;
 pub use nm_state_config::{NmStateConfig, NmStateConfigSpec};
 pub use reference::{LocalReference, Reference};
 
+/// Ends the description of each of Muster's schemas. A label would outlast another operator's installer; this cannot.
+const MARK: &str = "Served by Muster.";
+
 /// The definitions of all of Muster's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![
+    let mut all = vec![
         Agent::crd(),
         InfraEnv::crd(),
         InstallProfile::crd(),
         NmStateConfig::crd(),
         AgentClassification::crd(),
+        AgentServiceConfig::crd(),
         BareMetalHost::crd(),
-    ]
+    ];
+    let versions = all.iter_mut().flat_map(|definition| &mut definition.spec.versions);
+    for schema in
+        versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+    {
+        schema.description =
+            Some(format!("{} {MARK}", schema.description.take().unwrap_or_default()));
+    }
+    all
+}
+
+/// Whether some release of Muster made `definition`, and not another operator that has the same kind.
+pub fn is_musters(definition: &CustomResourceDefinition) -> bool {
+    definition.spec.versions.iter().all(|version| {
+        let schema = version.schema.as_ref().and_then(|schema| schema.open_api_v3_schema.as_ref());
+        schema
+            .and_then(|schema| schema.description.as_ref())
+            .is_some_and(|text| text.ends_with(MARK))
+    })
 }
 
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

@@ -27,7 +27,7 @@ fn placed(newcomer: &Enrolment, records: &[(Uuid, Enrolment, Liveness)]) -> Plac
         (
             id,
             held.map_or(Occupant::Free, |(_, holder, liveness)| {
-                Occupant::Held(holder.clone(), *liveness)
+                Occupant::Held(holder.clone().into(), *liveness)
             }),
         )
     });

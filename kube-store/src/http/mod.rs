@@ -26,6 +26,7 @@ use crate::object::{parse_stored, to_bytes};
 use crate::rules::admission::Part;
 use crate::rules::scale;
 use request::Call;
+pub(crate) use request::resolve;
 
 const JSON: &str = "application/json";
 

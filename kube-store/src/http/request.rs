@@ -124,7 +124,7 @@ pub(super) fn one_of<'a>(
 }
 
 /// Segments are taken as they are: no valid name needs escaping, and a layer in front sees the same path.
-fn resolve(catalog: &Catalog, path: &str) -> Option<(Arc<Kind>, Key, Part)> {
+pub(crate) fn resolve(catalog: &Catalog, path: &str) -> Option<(Arc<Kind>, Key, Part)> {
     let segments: Vec<_> = path.trim_matches('/').split('/').collect();
     let (group, version, rest) = match segments[..] {
         _ if segments.contains(&"") => return None,

@@ -41,7 +41,8 @@ fn is_date_time(text: &str) -> bool {
     matches!(bytes.get(10), Some(b'T' | b't'))
         && bytes.get(16) == Some(&b':')
         && zoned
-        && text.parse::<jiff::Timestamp>().is_ok()
+        // Not as a Timestamp, whose range ends a day before 9999 does.
+        && jiff::fmt::temporal::Pieces::parse(text).is_ok()
 }
 
 fn is_cidr(text: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources::{BareMetalHost, LocalReference};
 use muster_redfish::{Bmc, Credentials, Options, Trust};
@@ -17,8 +17,7 @@ pub(super) struct Login {
 pub(super) async fn prepare(client: &Client, host: &BareMetalHost) -> anyhow::Result<Login> {
     let access = host.spec.bmc.as_ref().context("it has no spec.bmc")?;
     let address = access.address.parse().context("spec.bmc.address")?;
-    let secrets =
-        Api::<SecretObject>::namespaced(client.clone(), &host.namespace().unwrap_or_default());
+    let secrets = crate::cluster::beside::<SecretObject>(client, host);
     let load = async |name: &str| {
         let missing = || format!("the Secret {name:?} does not exist in this namespace; create it");
         anyhow::ensure!(!name.is_empty(), missing());

@@ -5,16 +5,14 @@ mod query;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use kube::runtime::reflector::Store;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use muster_assisted_api::hardware::Hardware;
 use muster_assisted_api::resources::{
     Agent, AgentClassification, AgentClassificationStatus, Conditions, labels,
 };
-use tokio::sync::broadcast;
 
 use self::query::Query;
-use crate::cluster::{self, lock};
+use crate::cluster::{self, Cluster, Mirror, lock};
 
 /// Every label with this prefix is a classification's, and goes when that does.
 pub(crate) const LABEL_PREFIX: &str = "agentclassification.agent-install.openshift.io/";
@@ -24,10 +22,8 @@ type Compiled = Result<Arc<Query>, String>;
 /// Every AgentClassification.
 pub(crate) struct Classifications {
     client: Client,
-    objects: Store<AgentClassification>,
+    pub(crate) objects: Arc<Mirror<AgentClassification>>,
     queries: Mutex<HashMap<String, Compiled>>,
-    /// Names each namespace in which one has changed.
-    pub(crate) changes: broadcast::Sender<String>,
 }
 
 /// The label's key, its value on a match, and its value where the query fails.
@@ -39,16 +35,17 @@ fn label(object: &AgentClassification) -> (String, &str, String) {
 }
 
 impl Classifications {
-    pub(crate) async fn start(client: Client) -> anyhow::Result<Self> {
-        let (objects, changes) = cluster::mirror(Api::all(client.clone())).await?;
-        Ok(Self { client, objects, queries: Mutex::default(), changes })
+    pub(crate) async fn start(cluster: &Cluster) -> Self {
+        Self {
+            client: cluster.client.clone(),
+            objects: cluster.mirror("").await,
+            queries: Mutex::default(),
+        }
     }
 
     /// The labels that a host in `namespace` gets. Where two classifications set one key, the later name wins.
     pub(crate) fn labels(&self, namespace: &str, hardware: &Hardware) -> BTreeMap<String, String> {
-        let mut objects = self.objects.state();
-        objects.retain(|object| object.metadata.namespace.as_deref() == Some(namespace));
-        objects.sort_by_key(|object| object.name_any());
+        let objects = self.objects.within(namespace);
         let json = std::cell::LazyCell::new(|| serde_json::to_vec(hardware).unwrap_or_default());
         let classify = |object: &Arc<AgentClassification>| {
             let (key, matched, failed) = label(object);
@@ -62,18 +59,15 @@ impl Classifications {
 
     /// Brings each status in line with the labels that `agents` have.
     pub(crate) async fn count(&self, agents: &[Arc<Agent>]) {
-        let objects = self.objects.state();
+        let objects = self.objects.all();
         lock(&self.queries)
             .retain(|code, _| objects.iter().any(|object| object.spec.query == *code));
         for object in objects {
             let status = self.status(&object, agents);
             if object.status.as_ref() != Some(&status) {
-                let api = Api::<AgentClassification>::namespaced(
-                    self.client.clone(),
-                    &object.namespace().unwrap_or_default(),
-                );
+                let api = cluster::beside(&self.client, &*object);
                 if let Err(error) =
-                    cluster::patch_status(&api, &object, object.status.as_ref(), &status).await
+                    cluster::patch_status(&api, &*object, object.status.as_ref(), &status).await
                 {
                     tracing::debug!(
                         "the AgentClassification {} is counted again soon: {error}",

@@ -1,7 +1,6 @@
 //! Giving an enrolling machine its record.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
@@ -12,21 +11,27 @@ use uuid::Uuid;
 
 use super::registry::key_hash;
 use super::{Holder, Hosts, Slot, UpdateError};
-use crate::cluster::{self, lock};
+use crate::cluster::{self, Address, lock};
 
 /// How an enrolment ended.
 pub(crate) enum Enrolled {
     As(Uuid, Arc<Slot>),
     /// Not yet, for this reason. The machine is to ask again.
     Later(String),
+    /// It has no record, and its token has expired.
+    Expired,
+    /// It has no record, and the InfraEnv has this many unapproved hosts, which is the limit.
+    Full(usize),
 }
 
 impl Hosts {
+    /// A token that has expired still serves a machine that enrolled with it and has booted again.
     pub(crate) async fn enrol(
         self: &Arc<Self>,
         infra_env: &InfraEnv,
         proposed: Uuid,
         newcomer: Enrolment,
+        has_expired: bool,
     ) -> Result<Enrolled, UpdateError> {
         let namespace = infra_env.namespace().unwrap_or_default();
         let slot_of = |id: Uuid| self.get(&(namespace.clone(), id.to_string()));
@@ -37,14 +42,31 @@ impl Hosts {
         ids.extend(alike.filter_map(|(name, _)| name.parse::<Uuid>().ok()));
         let occupants = ids.into_iter().map(|id| {
             let Some(slot) = slot_of(id) else { return (id, Occupant::Free) };
-            let liveness = lock(&slot.presence).liveness(&newcomer.key_hash, Instant::now());
+            let liveness = self.liveness(&slot, &newcomer.key_hash);
             let holder = slot.agent().record().and_then(|record| record.enrolment.clone());
-            (id, holder.map_or(Occupant::Unclaimed, |holder| Occupant::Held(holder, liveness)))
+            (
+                id,
+                holder
+                    .map_or(Occupant::Unclaimed, |holder| Occupant::Held(holder.into(), liveness)),
+            )
         });
         let occupants: Vec<_> = occupants.collect();
         let raced = || Ok(Enrolled::Later("its record changed at the same moment".into()));
 
+        let holder_of = |id| {
+            occupants.iter().find_map(|(candidate, occupant)| match occupant {
+                Occupant::Held(holder, _) if *candidate == id => Some(holder),
+                _ => None,
+            })
+        };
+        let is_renewal = |id| holder_of(id).is_some_and(|holder| holder.token == newcomer.token);
+
         let (id, collides_with, twin) = match enrolment::place(&newcomer, &occupants) {
+            Some(Placement::New { id, .. } | Placement::Wait(id) | Placement::Reclaim(id))
+                if has_expired && !is_renewal(id) =>
+            {
+                return Ok(Enrolled::Expired);
+            }
             None => {
                 return Ok(Enrolled::Later(
                     "every id that it could have is taken; reboot it".into(),
@@ -54,10 +76,8 @@ impl Hosts {
                 return slot_of(id).map_or_else(raced, |slot| Ok(Enrolled::As(id, slot)));
             }
             Some(Placement::Wait(id)) => {
-                if let Some(slot) = slot_of(id)
-                    .filter(|slot| lock(&slot.presence).probe(&newcomer.key_hash, Instant::now()))
-                {
-                    slot.probes.send_modify(|count| *count += 1);
+                if let Some(slot) = slot_of(id) {
+                    self.probe(&slot, &newcomer.key_hash).await?;
                 }
                 return Ok(Enrolled::Later(format!(
                     "checking whether the machine's last boot still holds the record {id}"
@@ -66,13 +86,13 @@ impl Hosts {
             Some(Placement::Reclaim(id)) => (id, None, None),
             Some(Placement::New { id, collides_with, twin }) => (id, collides_with, twin),
         };
-        let former_key = occupants.iter().find_map(|(candidate, occupant)| match occupant {
-            Occupant::Held(holder, _) if *candidate == id => Some(holder.key_hash.clone()),
-            _ => None,
-        });
+        let former_key = holder_of(id).map(|holder| holder.key_hash.clone());
         let slot = match slot_of(id) {
             Some(slot) => slot,
-            None => self.create(infra_env, id).await?,
+            None => match self.create(infra_env, id).await? {
+                Some(slot) => slot,
+                None => return Ok(Enrolled::Full(self.max_unapproved)),
+            },
         };
         if key_hash(&slot.agent()) != former_key.as_deref() {
             return raced();
@@ -90,13 +110,16 @@ impl Hosts {
         if let Some(found) = lifecycle::resemblance(&newcomer, &relatives).filter(|_| is_new) {
             self.apply(&slot, Holder::Anyone, Event::Resembles(found)).await?;
         }
+        let holder = match former_key {
+            Some(key) => Holder::Silent { key, newcomer: newcomer.key_hash.clone() },
+            None => Holder::Key(None),
+        };
         let event = Event::Enrolled {
             enrolment: newcomer,
             is_twin: twin.is_some(),
             collides_with: twin.or(collides_with).map(|id| id.to_string()),
         };
-        lock(&slot.presence).hear(Instant::now());
-        match self.apply(&slot, Holder::Key(former_key), event).await {
+        match self.apply(&slot, holder, event).await {
             Ok(()) => Ok(Enrolled::As(id, slot)),
             Err(UpdateError::Gone) => raced(),
             Err(error) => Err(error),
@@ -105,36 +128,58 @@ impl Hosts {
 
     /// The records that share a fact with `newcomer`, by name.
     fn relatives(&self, namespace: &str, newcomer: &Enrolment) -> Vec<(String, Enrolment)> {
-        let registry = lock(&self.registry);
-        let related =
-            registry.slots().filter(|slot| slot.address.0 == namespace).filter_map(|slot| {
-                let agent = slot.agent.borrow();
-                let holder = agent.record()?.enrolment.as_ref()?;
-                let is_related = !holder.shared_with(newcomer).is_empty();
-                is_related.then(|| (slot.address.1.clone(), holder.clone()))
-            });
+        let slots = lock(&self.registry).with_facts(namespace, newcomer.identity.facts());
+        let related = slots.iter().filter_map(|slot| {
+            let holder = slot.agent().record()?.enrolment.clone()?;
+            (!holder.shared_with(newcomer).is_empty()).then(|| (slot.address.1.clone(), holder))
+        });
         related.collect()
     }
 
+    /// Makes an Agent, unless its InfraEnv has too many that are not approved.
+    ///
     /// An Agent has no owner: deleting its InfraEnv must not forget what the host was approved for or holds.
     async fn create(
         self: &Arc<Self>,
         infra_env: &InfraEnv,
         id: Uuid,
-    ) -> Result<Arc<Slot>, UpdateError> {
+    ) -> Result<Option<Arc<Slot>>, UpdateError> {
         let mut spec = AgentSpec::default();
         spec.approved =
             infra_env.spec.agent_approval.as_ref().is_some_and(|approval| approval.auto_approve);
         let mut agent = Agent::new(&id.to_string(), spec);
         *agent.labels_mut() = infra_env.agent_labels();
-        let api = Api::<Agent>::namespaced(
-            self.client.clone(),
-            &infra_env.namespace().unwrap_or_default(),
-        );
+        let Some(_place) = Reservation::take(self, infra_env, id) else { return Ok(None) };
+        let api: Api<Agent> = cluster::beside(&self.cluster.client, infra_env);
         let stored = match api.create(&PostParams::default(), &agent).await {
             Err(error) if cluster::has_code(&error, 409) => api.get(&agent.name_any()).await?,
             created => created?,
         };
-        Ok(self.remember(stored).0)
+        if cluster::is_restoring(&stored) {
+            return Err(UpdateError::Busy("its record is being restored"));
+        }
+        Ok(Some(self.remember(stored).0))
+    }
+}
+
+/// A place among an InfraEnv's unapproved hosts. It is given back also when the request is cut off.
+struct Reservation<'a> {
+    hosts: &'a Hosts,
+    address: Address,
+    infra_env: String,
+}
+
+impl<'a> Reservation<'a> {
+    fn take(hosts: &'a Hosts, infra_env: &InfraEnv, id: Uuid) -> Option<Self> {
+        let (namespace, infra_env) = cluster::address(infra_env);
+        let address = (namespace, id.to_string());
+        let is_reserved = lock(&hosts.registry).reserve(&address, &infra_env, hosts.max_unapproved);
+        is_reserved.then(|| Self { hosts, address, infra_env })
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        lock(&self.hosts.registry).release(&self.address, &self.infra_env);
     }
 }

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::{cluster, profiles};
 
+pub(crate) const PURPOSE: &str = "install";
 const ENTRY: &str = "install.json";
 
 #[derive(Serialize, Deserialize)]
@@ -46,12 +47,11 @@ impl Frozen {
         let install_id = Uuid::new_v4().to_string();
         let mut secret = cluster::new_secret(
             name(&install_id),
-            "install",
+            PURPOSE,
             &[(ENTRY, &serde_json::to_string(&frozen)?)],
         );
         secret.owner_references_mut().extend(agent.owner_ref(&()));
-        let secrets =
-            Api::<SecretObject>::namespaced(client.clone(), &agent.namespace().unwrap_or_default());
+        let secrets = cluster::beside::<SecretObject>(client, agent);
         secrets.create(&PostParams::default(), &secret).await?;
         Ok((install_id, frozen.callback_token.hash()))
     }

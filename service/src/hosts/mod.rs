@@ -1,118 +1,155 @@
 //! The Agent controller: keeps every host in memory, and decides when each is looked at again.
 
+mod contact;
 mod enrol;
-mod frozen;
+pub(crate) mod frozen;
 mod presence;
 mod readopt;
 mod registry;
+mod slot;
 mod update;
 
-use std::collections::HashSet;
-use std::sync::atomic::Ordering::SeqCst;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) use enrol::Enrolled;
 pub(crate) use frozen::Frozen;
-use futures::StreamExt;
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client};
-use muster_assisted_api::config::Secret;
-use muster_assisted_api::resources::{Agent, Condition};
-pub(crate) use registry::{Address, Slot, key_hash};
-use tokio::sync::{Semaphore, broadcast, oneshot};
+use kube::ResourceExt;
+use kube::api::ApiResource;
+use muster_assisted_api::identity::Identity;
+use muster_assisted_api::resources::Agent;
+pub(crate) use registry::key_hash;
+pub(crate) use slot::Slot;
+use tokio::sync::Semaphore;
 pub(crate) use update::{Holder, UpdateError};
 
 use self::registry::{Change, Registry};
+use crate::Options;
 use crate::bare_metal::BareMetalHosts;
 use crate::classifications::Classifications;
-use crate::cluster::{self, lock};
+use crate::cluster::{self, Address, Cluster, Keeper, Raw, lock};
 use crate::infra_envs::InfraEnvs;
+use crate::limits::Rate;
 use crate::profiles::Profiles;
 
 const SWEEP: Duration = Duration::from_secs(2);
-const PARALLEL_RECONCILES: usize = 64;
+
+/// Enough to fill the store's batches. More would only cost memory here, and connections on a cluster.
+const PARALLEL_UPDATES: usize = 64;
+
+const LOOK_UPS_PER_SECOND: u32 = 100;
 
 /// Every host.
 pub(crate) struct Hosts {
-    pub(crate) client: Client,
+    pub(crate) cluster: Cluster,
     pub(crate) infra_envs: Arc<InfraEnvs>,
     pub(crate) profiles: Arc<Profiles>,
     pub(crate) bare_metal: BareMetalHosts,
     classifications: Classifications,
     registry: Mutex<Registry>,
     reconciles: Semaphore,
+    /// For requests from hosts that write to the store.
+    pub(crate) reports: Semaphore,
+    look_ups: Rate,
     max_installs: usize,
+    max_unapproved: usize,
     /// Held from counting the installs to recording a new one.
     starting: tokio::sync::Mutex<()>,
+    /// Nothing is decided for a host until its rivals are known.
+    is_loaded: AtomicBool,
+    is_stopping: AtomicBool,
 }
 
 impl Hosts {
     /// Returns once the Agents that exist are known.
     pub(crate) async fn start(
-        client: Client,
+        cluster: Cluster,
         infra_envs: Arc<InfraEnvs>,
         profiles: Arc<Profiles>,
-        max_installs: usize,
-    ) -> anyhow::Result<Arc<Self>> {
-        let classifications = Classifications::start(client.clone()).await?;
-        let bare_metal = BareMetalHosts::load(client.clone()).await?;
+        options: &Options,
+    ) -> Arc<Self> {
         let this = Arc::new(Self {
-            bare_metal,
-            client,
+            classifications: Classifications::start(&cluster).await,
+            bare_metal: BareMetalHosts::load(&cluster).await,
+            cluster,
             infra_envs,
             profiles,
-            classifications,
             registry: Mutex::default(),
-            reconciles: Semaphore::new(PARALLEL_RECONCILES),
-            max_installs,
+            reconciles: Semaphore::new(PARALLEL_UPDATES),
+            reports: Semaphore::new(PARALLEL_UPDATES),
+            look_ups: Rate::per_second(LOOK_UPS_PER_SECOND),
+            max_installs: options.max_installs,
+            max_unapproved: options.max_unapproved,
             starting: tokio::sync::Mutex::default(),
+            is_loaded: AtomicBool::default(),
+            is_stopping: AtomicBool::default(),
         });
-        tokio::spawn(Arc::clone(&this).follow(this.infra_envs.changes.subscribe()));
-        tokio::spawn(Arc::clone(&this).follow(this.profiles.changes.subscribe()));
-        tokio::spawn(Arc::clone(&this).follow(this.classifications.changes.subscribe()));
-        let (listed, is_listed) = oneshot::channel();
-        tokio::spawn(Arc::clone(&this).watch(listed));
-        let _ = is_listed.await;
+        for changes in [
+            &this.infra_envs.objects.changes,
+            &this.infra_envs.network_changes,
+            &this.profiles.objects.changes,
+            &this.classifications.objects.changes,
+            &this.cluster.replicas.changes,
+        ] {
+            let this = Arc::clone(&this);
+            changes.for_each(move |namespace| this.schedule_within(namespace));
+        }
+        this.cluster.follow(&ApiResource::erase::<Agent>(&()), true, "", this.clone()).await;
+        this.is_loaded.store(true, SeqCst);
+        this.schedule_within("");
         tokio::spawn(Arc::clone(&this).sweep());
-        Ok(this)
+        this
     }
 
     pub(crate) fn get(&self, address: &Address) -> Option<Arc<Slot>> {
         lock(&self.registry).get(address)
     }
 
-    /// The host whose agent holds `key`, which counts as a sign of life.
-    pub(crate) fn authenticate(self: &Arc<Self>, key: &Secret) -> Option<Arc<Slot>> {
-        let slot = lock(&self.registry).by_key_hash(&key.hash())?;
-        lock(&slot.presence).hear(Instant::now());
-        if !shows_connected(&slot.agent()) {
-            self.schedule(&slot);
-        }
-        Some(slot)
+    pub(crate) fn agents(&self) -> Vec<Arc<Agent>> {
+        lock(&self.registry).slots().map(|slot| slot.agent()).collect()
+    }
+
+    pub(crate) fn active_installs(&self) -> usize {
+        lock(&self.registry).active_installs()
     }
 
     /// Whether the host with this MAC address is installed, with nothing more asked of it.
     pub(crate) fn has_installed(&self, namespace: &str, mac: &str) -> bool {
-        let agents = self.with_mac(namespace, mac).into_iter().map(|slot| slot.agent());
-        agents.into_iter().any(|agent| {
+        let mut agents = self.with_mac(namespace, mac).into_iter().map(|slot| slot.agent());
+        agents.any(|agent| {
             agent.record().is_some_and(|record| record.belongs_on_disk(&agent.spec.request()))
         })
     }
 
     pub(crate) fn with_mac(&self, namespace: &str, mac: &str) -> Vec<Arc<Slot>> {
-        lock(&self.registry).with_mac(namespace, mac)
+        lock(&self.registry).with_facts(namespace, [(Identity::MAC, mac)].into_iter())
     }
 
-    /// Has the host reconciled soon. Calls that come before its turn are merged.
+    /// Answers every held poll, so that its host dials another replica at once.
+    pub(crate) fn end_polls(&self) {
+        self.is_stopping.store(true, SeqCst);
+        self.all().iter().for_each(|slot| slot.agent.send_modify(|_| {}));
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(SeqCst)
+    }
+
+    /// Has the host reconciled soon, if it is this replica's. Calls that come before its turn are merged.
     fn schedule(self: &Arc<Self>, slot: &Arc<Slot>) {
-        if slot.is_queued.swap(true, SeqCst) {
+        if !self.is_loaded.load(SeqCst)
+            || !self.speaks_for(slot)
+            || slot.is_queued.swap(true, SeqCst)
+        {
             return;
         }
         let (this, slot) = (Arc::clone(self), Arc::clone(slot));
         tokio::spawn(async move {
             let _permit = this.reconciles.acquire().await;
-            match this.reconcile(&slot).await {
+            // Boxed, so that thousands can wait in little room.
+            match Box::pin(this.reconcile(&slot)).await {
                 Ok(()) | Err(UpdateError::Gone) => {}
                 Err(error) => {
                     tracing::warn!(
@@ -126,14 +163,28 @@ impl Hosts {
         });
     }
 
-    /// Takes in an Agent as the API has it.
+    /// An empty namespace is all of them.
+    fn schedule_within(self: &Arc<Self>, namespace: &str) {
+        let is_inside = |slot: &&Arc<Slot>| namespace.is_empty() || slot.address.0 == namespace;
+        self.all().iter().filter(is_inside).for_each(|slot| self.schedule(slot));
+    }
+
+    /// Takes in an Agent as the API has it, and says whether that was news.
     fn remember(self: &Arc<Self>, agent: Agent) -> (Arc<Slot>, bool) {
         let (slot, change) = lock(&self.registry).put(agent);
+        self.defer_if_anothers(&slot);
         (slot, self.tell_rivals(change))
     }
 
-    fn forget(self: &Arc<Self>, agent: &Agent) {
-        let change = lock(&self.registry).remove(agent);
+    /// The same for one that may hold someone else's change, of which the watch will then say nothing.
+    fn learn(self: &Arc<Self>, agent: Agent) {
+        if let (slot, true) = self.remember(agent) {
+            self.schedule(&slot);
+        }
+    }
+
+    fn forget(self: &Arc<Self>, address: &Address, uid: Option<&str>) {
+        let change = lock(&self.registry).remove(address, uid);
         self.tell_rivals(change);
     }
 
@@ -142,88 +193,66 @@ impl Hosts {
         change.is_news
     }
 
+    fn defer_if_anothers(&self, slot: &Slot) {
+        if !self.speaks_for(slot) {
+            lock(&slot.presence).defer(Instant::now(), slot.agent().shows_connected());
+        }
+    }
+
     fn all(&self) -> Vec<Arc<Slot>> {
         lock(&self.registry).slots().cloned().collect()
-    }
-
-    async fn watch(self: Arc<Self>, listed: oneshot::Sender<()>) {
-        let mut listed = Some(listed);
-        let mut unlisted = HashSet::new();
-        let config = watcher::Config::default().page_size(100);
-        let mut events =
-            watcher(Api::<Agent>::all(self.client.clone()), config).default_backoff().boxed();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(watcher::Event::Apply(agent)) => {
-                    if let (slot, true) = self.remember(agent) {
-                        self.schedule(&slot);
-                    }
-                }
-                Ok(watcher::Event::Delete(agent)) => self.forget(&agent),
-                Ok(watcher::Event::Init) => {
-                    unlisted = self.all().iter().map(|slot| slot.address.clone()).collect()
-                }
-                Ok(watcher::Event::InitApply(agent)) => {
-                    unlisted.remove(&self.remember(agent).0.address);
-                }
-                Ok(watcher::Event::InitDone) => {
-                    unlisted
-                        .drain()
-                        .filter_map(|address| self.get(&address))
-                        .for_each(|slot| self.forget(&slot.agent()));
-                    self.all().iter().for_each(|slot| self.schedule(slot));
-                    listed.take().map(|listed| listed.send(()));
-                }
-                Err(error) => tracing::warn!("cannot watch the Agents: {error}"),
-            }
-        }
-    }
-
-    /// Reconciles the hosts of each namespace that `changes` names.
-    async fn follow(self: Arc<Self>, mut changes: broadcast::Receiver<String>) {
-        loop {
-            let namespace = match changes.recv().await {
-                Ok(namespace) => Some(namespace),
-                Err(broadcast::error::RecvError::Lagged(_)) => None,
-                Err(broadcast::error::RecvError::Closed) => return,
-            };
-            let is_affected = |slot: &&Arc<Slot>| {
-                namespace.as_ref().is_none_or(|changed| *changed == slot.address.0)
-            };
-            self.all().iter().filter(is_affected).for_each(|slot| self.schedule(slot));
-        }
     }
 
     /// Looks for what changes by time alone.
     async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP).await;
-            self.classifications
-                .count(&self.all().iter().map(|slot| slot.agent()).collect::<Vec<_>>())
-                .await;
             let now = cluster::now();
-            let mut room = self.max_installs.saturating_sub(lock(&self.registry).active_installs());
+            let mut room = self.max_installs.saturating_sub(self.active_installs());
             for slot in self.all() {
+                self.defer_if_anothers(&slot);
                 let agent = slot.agent();
                 let install = agent.record().and_then(|record| record.install.as_ref());
                 if let Some(running) = install.filter(|install| install.stage.may_write()) {
                     self.profiles.cache.keep(&running.image_checksum);
                 }
                 let is_overdue = install.is_some_and(|install| install.is_overdue(now));
-                let has_room = room > 0 && slot.needs_room.load(SeqCst);
+                let has_room = room > 0 && slot.needs_room.load(SeqCst) && self.speaks_for(&slot);
                 room -= usize::from(has_room);
                 if has_room
                     || slot.needs_retry.load(SeqCst)
-                    || slot.is_connected() != shows_connected(&agent)
+                    || slot.is_connected() != agent.shows_connected()
                     || (is_overdue && agent.condition("BootOverdue").is_none())
                 {
                     self.schedule(&slot);
                 }
             }
+            if self.cluster.replicas.is_leader() {
+                self.classifications.count(&self.agents()).await;
+            }
         }
     }
 }
 
-fn shows_connected(agent: &Agent) -> bool {
-    agent.condition("Connected").is_some_and(Condition::is_true)
+impl Keeper for Hosts {
+    fn known(&self) -> HashMap<Address, Option<String>> {
+        self.agents().iter().map(|agent| (cluster::address(&**agent), agent.uid())).collect()
+    }
+
+    fn put(self: Arc<Self>, raw: Raw) {
+        let address = cluster::address(&raw);
+        match self.get(&address) {
+            Some(slot) if slot.has_seen(&raw) => return,
+            // A namesake inherits nothing of what was known about the host.
+            Some(slot) if slot.agent().uid() != raw.uid() => {
+                self.forget(&address, slot.agent().metadata.uid.as_deref())
+            }
+            _ => {}
+        }
+        raw.read().into_iter().for_each(|agent| self.learn(agent));
+    }
+
+    fn remove(self: Arc<Self>, address: &Address, uid: Option<&str>) {
+        self.forget(address, uid);
+    }
 }

@@ -13,45 +13,55 @@ const PROBE: Duration = Duration::from_secs(15);
 /// How many newcomers can wait for one record at once.
 const MAX_PROBES: usize = 64;
 
+/// A newcomer's question whether the record's present key is alive.
+struct Probe {
+    newcomer: String,
+    /// Any sign of life after this answers it.
+    asked: Instant,
+    /// When it was stored, from which on the host could know of it.
+    sent: Instant,
+}
+
+#[derive(Default)]
 pub(super) struct Presence {
-    /// When this service learned of the host, or last heard from it.
-    since: Instant,
-    /// Whether the host was connected then.
-    was_connected: bool,
-    /// Keys that want this record, and since when.
-    probes: Vec<(String, Instant)>,
+    heard: Option<Instant>,
+    /// When the store last said that it is connected, while that was another process's word.
+    vouched: Option<Instant>,
+    probes: Vec<Probe>,
 }
 
 impl Presence {
-    /// After a restart, the store's word holds until the host has had time to show itself.
-    pub(super) fn new(now: Instant, was_connected: bool) -> Self {
-        Self { since: now, was_connected, probes: Vec::new() }
+    /// Takes the store's word. It holds until the host has had time to show itself to whoever takes over.
+    pub(super) fn defer(&mut self, now: Instant, is_connected: bool) {
+        self.vouched = is_connected.then_some(now);
     }
 
     pub(super) fn hear(&mut self, now: Instant) {
-        (self.since, self.was_connected) = (now, true);
+        self.heard = Some(now);
     }
 
     pub(super) fn is_connected(&self, now: Instant) -> bool {
-        self.was_connected && now.duration_since(self.since) < SILENCE
+        self.heard.max(self.vouched).is_some_and(|last| now.duration_since(last) < SILENCE)
     }
 
-    /// Notes that `newcomer` waits to learn whether the present key is alive. True the first time.
-    pub(super) fn probe(&mut self, newcomer: &str, now: Instant) -> bool {
-        self.probes.retain(|(_, start)| now.duration_since(*start) < SILENCE);
-        let is_new =
-            self.probes.len() < MAX_PROBES && self.probes.iter().all(|(key, _)| key != newcomer);
-        if is_new {
-            self.probes.push((newcomer.into(), now));
-        }
-        is_new
+    /// Whether `newcomer` has yet to ask, and may.
+    pub(super) fn needs_probe(&mut self, newcomer: &str, now: Instant) -> bool {
+        self.probes.retain(|probe| now.duration_since(probe.sent) < SILENCE);
+        self.probes.len() < MAX_PROBES && self.probes.iter().all(|probe| probe.newcomer != newcomer)
     }
 
-    pub(super) fn liveness(&self, newcomer: &str, now: Instant) -> Liveness {
-        match self.probes.iter().find(|(key, _)| key == newcomer) {
+    pub(super) fn note_probe(&mut self, newcomer: &str, asked: Instant, sent: Instant) {
+        self.probes.push(Probe { newcomer: newcomer.into(), asked, sent });
+    }
+
+    /// `in_touch` is for how long an answer through another replica would have arrived.
+    pub(super) fn liveness(&self, newcomer: &str, now: Instant, in_touch: Duration) -> Liveness {
+        match self.probes.iter().find(|probe| probe.newcomer == newcomer) {
             _ if !self.is_connected(now) => Liveness::Silent,
-            Some((_, start)) if self.since > *start => Liveness::Alive,
-            Some((_, start)) if now.duration_since(*start) >= PROBE => Liveness::Silent,
+            Some(probe) if self.heard > Some(probe.asked) => Liveness::Alive,
+            Some(probe) if now.duration_since(probe.sent).min(in_touch) >= PROBE => {
+                Liveness::Silent
+            }
             _ => Liveness::Unsure,
         }
     }
@@ -61,24 +71,38 @@ impl Presence {
 mod tests {
     use super::*;
 
+    const ALWAYS: Duration = Duration::MAX;
+
+    fn connected(start: Instant) -> Presence {
+        let mut presence = Presence::default();
+        presence.defer(start, true);
+        presence
+    }
+
     #[test]
     fn a_key_is_silent_only_after_it_has_had_time_to_answer() {
         let start = Instant::now();
-        let mut presence = Presence::new(start, true);
-        assert!(presence.probe("new", start));
-        assert_eq!(presence.liveness("new", start + PROBE / 2), Liveness::Unsure);
-        assert_eq!(presence.liveness("new", start + PROBE), Liveness::Silent);
-        assert_eq!(presence.liveness("other", start + SILENCE), Liveness::Silent);
+        let mut presence = connected(start);
+        assert!(presence.needs_probe("new", start));
+        presence.note_probe("new", start, start);
+        assert!(!presence.needs_probe("new", start));
+        assert_eq!(presence.liveness("new", start + PROBE / 2, ALWAYS), Liveness::Unsure);
+        assert_eq!(presence.liveness("new", start + PROBE, PROBE / 2), Liveness::Unsure);
+        assert_eq!(presence.liveness("new", start + PROBE, ALWAYS), Liveness::Silent);
+        assert_eq!(presence.liveness("other", start + SILENCE, ALWAYS), Liveness::Silent);
     }
 
     #[test]
     fn an_answer_counts_only_for_those_who_asked_before_it() {
         let start = Instant::now();
-        let mut presence = Presence::new(start, true);
-        presence.probe("twin", start);
-        presence.hear(start + Duration::from_secs(1));
-        presence.probe("rebooted", start + Duration::from_secs(2));
-        assert_eq!(presence.liveness("twin", start + PROBE * 2), Liveness::Alive);
-        assert_eq!(presence.liveness("rebooted", start + PROBE * 2), Liveness::Silent);
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut presence = connected(start);
+        presence.hear(at(1));
+        presence.note_probe("twin", start, at(2));
+        presence.note_probe("rebooted", at(2), at(2));
+        // Another replica's word that it is connected is no answer.
+        presence.defer(at(3), true);
+        assert_eq!(presence.liveness("twin", at(30), ALWAYS), Liveness::Alive);
+        assert_eq!(presence.liveness("rebooted", at(30), ALWAYS), Liveness::Silent);
     }
 }

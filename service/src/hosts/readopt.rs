@@ -46,7 +46,7 @@ impl Hosts {
         let only_this = Preconditions { uid: agent.uid(), resource_version: None };
         let parameters = DeleteParams::default().preconditions(only_this);
         self.api(agent).delete(&agent.name_any(), &parameters).await?;
-        self.forget(agent);
+        self.forget(&crate::cluster::address(agent), agent.metadata.uid.as_deref());
         Err(UpdateError::Gone)
     }
 }

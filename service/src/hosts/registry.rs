@@ -1,47 +1,14 @@
 //! The Agents in memory, with the indexes that requests need.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::Arc;
 
 use kube::ResourceExt;
-use muster_assisted_api::resources::{Agent, Condition};
-use tokio::sync::watch;
+use muster_assisted_api::identity::Identity;
+use muster_assisted_api::resources::{Agent, labels};
 
-use super::presence::Presence;
-use crate::cluster::{lock, version};
-
-/// A namespace and a name in it.
-pub(crate) type Address = (String, String);
-
-/// One host.
-pub(crate) struct Slot {
-    pub(crate) address: Address,
-    /// The newest Agent known. Held polls subscribe to it.
-    pub(crate) agent: watch::Sender<Arc<Agent>>,
-    pub(super) presence: Mutex<Presence>,
-    /// Held while the Agent is being updated.
-    pub(super) turn: tokio::sync::Mutex<()>,
-    /// Whether a reconcile is waiting for its turn.
-    pub(super) is_queued: AtomicBool,
-    /// Whether the last reconcile must be repeated although nothing changes.
-    pub(super) needs_retry: AtomicBool,
-    /// Whether it waits only for other installs to end.
-    pub(super) needs_room: AtomicBool,
-    /// Counts the times that its poll was cut short to see whether it is alive.
-    pub(crate) probes: watch::Sender<u64>,
-}
-
-impl Slot {
-    pub(crate) fn agent(&self) -> Arc<Agent> {
-        Arc::clone(&self.agent.borrow())
-    }
-
-    pub(super) fn is_connected(&self) -> bool {
-        lock(&self.presence).is_connected(Instant::now())
-    }
-}
+use super::slot::Slot;
+use crate::cluster::{Address, address};
 
 /// What changed for whom.
 #[derive(Default)]
@@ -52,14 +19,41 @@ pub(super) struct Change {
     pub(super) rivals: Vec<Arc<Slot>>,
 }
 
+/// Names of Agents, by namespace and something that they have.
+#[derive(Default)]
+struct Index(HashMap<Address, BTreeSet<String>>);
+
+impl Index {
+    fn names(
+        &self,
+        namespace: &str,
+        key: &str,
+    ) -> impl ExactSizeIterator<Item = &String> + use<'_> {
+        self.0.get(&(namespace.into(), key.into())).map(BTreeSet::iter).unwrap_or_default()
+    }
+
+    fn shift(&mut self, (namespace, name): &Address, old: &[String], new: &[String]) {
+        for gone in old.iter().filter(|key| !new.contains(key)) {
+            let key = (namespace.clone(), gone.clone());
+            if self.0.get_mut(&key).is_some_and(|names| names.remove(name) && names.is_empty()) {
+                self.0.remove(&key);
+            }
+        }
+        for added in new.iter().filter(|key| !old.contains(key)) {
+            self.0.entry((namespace.clone(), added.clone())).or_default().insert(name.clone());
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Registry {
     slots: HashMap<Address, Arc<Slot>>,
     by_key_hash: HashMap<String, Address>,
-    /// Approved hosts, by namespace and hostname.
-    by_hostname: HashMap<Address, BTreeSet<String>>,
-    /// Hosts by namespace and MAC address.
-    by_mac: HashMap<Address, BTreeSet<String>>,
+    /// Approved hosts.
+    by_hostname: Index,
+    by_fact: Index,
+    /// By InfraEnv. A name stands here from just before its Agent is made.
+    unapproved: Index,
     installing: BTreeSet<Address>,
 }
 
@@ -72,10 +66,15 @@ impl Registry {
         self.get(self.by_key_hash.get(key_hash)?)
     }
 
-    pub(super) fn with_mac(&self, namespace: &str, mac: &str) -> Vec<Arc<Slot>> {
-        let names =
-            self.by_mac.get(&(namespace.into(), mac.to_ascii_lowercase())).into_iter().flatten();
-        names.filter_map(|name| self.get(&(namespace.into(), name.clone()))).collect()
+    /// The hosts that have any of `facts`.
+    pub(super) fn with_facts<'a>(
+        &self,
+        namespace: &str,
+        facts: impl Iterator<Item = (&'static str, &'a str)>,
+    ) -> Vec<Arc<Slot>> {
+        let names: BTreeSet<_> =
+            facts.flat_map(|fact| self.by_fact.names(namespace, &fact_key(fact))).collect();
+        names.into_iter().filter_map(|name| self.get(&(namespace.into(), name.clone()))).collect()
     }
 
     pub(super) fn slots(&self) -> impl Iterator<Item = &Arc<Slot>> {
@@ -97,59 +96,55 @@ impl Registry {
         (namespace, name): &Address,
         hostname: &str,
     ) -> Option<String> {
-        self.by_hostname
-            .get(&(namespace.clone(), hostname.into()))?
-            .iter()
-            .find(|other| *other != name)
-            .cloned()
+        self.by_hostname.names(namespace, hostname).find(|other| *other != name).cloned()
+    }
+
+    /// Counts a host that is about to be made among the InfraEnv's unapproved ones, unless there are `limit` already.
+    pub(super) fn reserve(&mut self, address: &Address, infra_env: &str, limit: usize) -> bool {
+        let has_room = self.unapproved.names(&address.0, infra_env).len() < limit;
+        if has_room {
+            self.unapproved.shift(address, &[], &[infra_env.into()]);
+        }
+        has_room
+    }
+
+    /// Ends a reservation, whether or not its host was made.
+    pub(super) fn release(&mut self, address: &Address, infra_env: &str) {
+        let made = self.get(address).map(|slot| unapproved_in(&slot.agent())).unwrap_or_default();
+        self.unapproved.shift(address, &[infra_env.into()], &made);
     }
 
     /// Takes in `agent`, unless a newer one is known: our own writes come back before the watch reports them.
     pub(super) fn put(&mut self, agent: Agent) -> (Arc<Slot>, Change) {
-        let address = address(&agent);
-
-        let mut change = Change { is_news: true, rivals: Vec::new() };
-        let agent = Arc::new(agent);
+        let (address, agent) = (address(&agent), Arc::new(agent));
         let (slot, old) = match self.get(&address) {
-            Some(slot)
-                if version(&*agent).is_some_and(|new| Some(new) <= version(&*slot.agent())) =>
-            {
-                return (slot, Change::default());
-            }
+            Some(slot) if slot.has_seen(&*agent) => return (slot, Change::default()),
             Some(slot) => {
-                let old = slot.agent.send_replace(Arc::clone(&agent));
+                let old = slot.replace(Arc::clone(&agent));
                 (slot, Some(old))
             }
             None => {
-                let was_connected = agent.condition("Connected").is_some_and(Condition::is_true);
-                let slot = Arc::new(Slot {
-                    address: address.clone(),
-                    agent: watch::Sender::new(Arc::clone(&agent)),
-                    presence: Mutex::new(Presence::new(Instant::now(), was_connected)),
-                    turn: tokio::sync::Mutex::default(),
-                    is_queued: AtomicBool::default(),
-                    needs_retry: AtomicBool::default(),
-                    needs_room: AtomicBool::default(),
-                    probes: watch::Sender::default(),
-                });
+                let slot = Arc::new(Slot::new(Arc::clone(&agent)));
                 self.slots.insert(address.clone(), Arc::clone(&slot));
                 (slot, None)
             }
         };
-        change.rivals = self.reindex(&address, old.as_deref(), Some(&agent));
-        (slot, change)
+        (
+            slot,
+            Change { is_news: true, rivals: self.reindex(&address, old.as_deref(), Some(&agent)) },
+        )
     }
 
-    /// Forgets `gone`, unless another Agent has taken its name since.
-    pub(super) fn remove(&mut self, gone: &Agent) -> Change {
-        let address = address(gone);
-        let Some(slot) = self.get(&address).filter(|slot| slot.agent().uid() == gone.uid()) else {
+    /// Forgets an Agent, unless another has taken its name since.
+    pub(super) fn remove(&mut self, address: &Address, uid: Option<&str>) -> Change {
+        let Some(slot) =
+            self.get(address).filter(|slot| slot.agent().metadata.uid.as_deref() == uid)
+        else {
             return Change::default();
         };
-        self.slots.remove(&address);
-        // Its poll ends, and the next one finds that it must enrol again.
-        slot.probes.send_modify(|count| *count += 1);
-        Change { is_news: true, rivals: self.reindex(&address, Some(&slot.agent()), None) }
+        self.slots.remove(address);
+        slot.close();
+        Change { is_news: true, rivals: self.reindex(address, Some(&slot.agent()), None) }
     }
 
     fn reindex(
@@ -171,55 +166,26 @@ impl Registry {
         } else {
             self.installing.remove(address);
         }
+        let both = |keys: fn(&Agent) -> Vec<String>| {
+            [old, new].map(|agent| agent.map(keys).unwrap_or_default())
+        };
+        let [before, after] = both(facts);
+        self.by_fact.shift(address, &before, &after);
+        let [before, after] = both(unapproved_in);
+        self.unapproved.shift(address, &before, &after);
+        let [before, after] = both(claimed_hostname);
+        self.by_hostname.shift(address, &before, &after);
 
         let (namespace, name) = address;
-        if old.map(macs) != new.map(macs) {
-            for key in old
-                .into_iter()
-                .flat_map(macs)
-                .map(|mac| (namespace.clone(), mac.to_ascii_lowercase()))
-            {
-                if self
-                    .by_mac
-                    .get_mut(&key)
-                    .is_some_and(|names| names.remove(name) && names.is_empty())
-                {
-                    self.by_mac.remove(&key);
-                }
-            }
-            for mac in new.into_iter().flat_map(macs) {
-                self.by_mac
-                    .entry((namespace.clone(), mac.to_ascii_lowercase()))
-                    .or_default()
-                    .insert(name.clone());
-            }
-        }
-        let (old_name, new_name) = (old.and_then(claimed_hostname), new.and_then(claimed_hostname));
-        let mut affected = Vec::new();
-        for (hostname, is_claimed) in
-            [(&old_name, false), (&new_name, true)].into_iter().filter(|_| old_name != new_name)
-        {
-            let Some(key) = hostname.clone().map(|hostname| (namespace.clone(), hostname)) else {
-                continue;
-            };
-            let claimants = self.by_hostname.entry(key.clone()).or_default();
-            claimants.remove(name);
+        let sole_rival = |hostname: &String| {
+            let mut others =
+                self.by_hostname.names(namespace, hostname).filter(|other| *other != name);
             // Where several others claim it, they stay rivals whatever this host does.
-            if claimants.len() == 1 {
-                affected.extend(claimants.iter().map(|other| (namespace.clone(), other.clone())));
-            }
-            if is_claimed {
-                claimants.insert(name.clone());
-            } else if claimants.is_empty() {
-                self.by_hostname.remove(&key);
-            }
-        }
-        affected.iter().filter_map(|address| self.get(address)).collect()
+            let sole = others.next().filter(|_| others.next().is_none())?;
+            self.get(&(namespace.clone(), sole.clone()))
+        };
+        before.iter().chain(&after).filter(|_| before != after).filter_map(sole_rival).collect()
     }
-}
-
-pub(super) fn address(agent: &Agent) -> Address {
-    (agent.namespace().unwrap_or_default(), agent.name_any())
 }
 
 pub(crate) fn key_hash(agent: &Agent) -> Option<&str> {
@@ -235,13 +201,36 @@ pub(super) fn hostname(agent: &Agent) -> String {
         .into()
 }
 
-fn claimed_hostname(agent: &Agent) -> Option<String> {
-    agent.spec.approved.then(|| hostname(agent)).filter(|hostname| !hostname.is_empty())
+fn claimed_hostname(agent: &Agent) -> Vec<String> {
+    agent
+        .spec
+        .approved
+        .then(|| hostname(agent))
+        .filter(|hostname| !hostname.is_empty())
+        .into_iter()
+        .collect()
 }
 
-fn macs(agent: &Agent) -> &[String] {
+fn unapproved_in(agent: &Agent) -> Vec<String> {
     agent
-        .record()
-        .and_then(|record| record.enrolment.as_ref())
-        .map_or(&[], |enrolment| &enrolment.identity.mac_addresses)
+        .labels()
+        .get(labels::INFRA_ENV)
+        .filter(|_| !agent.spec.approved)
+        .cloned()
+        .into_iter()
+        .collect()
+}
+
+fn facts(agent: &Agent) -> Vec<String> {
+    let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
+    enrolment
+        .map(|enrolment| &enrolment.identity)
+        .into_iter()
+        .flat_map(Identity::facts)
+        .map(fact_key)
+        .collect()
+}
+
+fn fact_key((name, fact): (&str, &str)) -> String {
+    format!("{name} {}", fact.to_ascii_lowercase())
 }

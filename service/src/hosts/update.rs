@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
+use muster_assisted_api::enrolment::Liveness;
 use muster_assisted_api::lifecycle::{self, Context, Event, Host, Notice, Rejection};
 use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile, LocalReference, labels};
 use serde_json::json;
@@ -24,6 +26,8 @@ pub(crate) enum UpdateError {
     Gone,
     #[error(transparent)]
     Rejected(#[from] Rejection),
+    #[error("{0}")]
+    Busy(&'static str),
     #[error("the store failed: {0}")]
     Store(#[from] kube::Error),
 }
@@ -33,6 +37,11 @@ pub(crate) enum Holder {
     Anyone,
     /// The key with this hash, or no key at all.
     Key(Option<String>),
+    /// The key with this hash, which must still be silent to the newcomer with that one.
+    Silent {
+        key: String,
+        newcomer: String,
+    },
 }
 
 /// A host's surroundings at one moment, with the objects that they were read from.
@@ -51,6 +60,7 @@ impl Hosts {
         event: Event,
     ) -> Result<(), UpdateError> {
         let turn = slot.turn.lock().await;
+        self.catch_up(slot).await?;
         let mut attempts = 1..=ATTEMPTS;
         loop {
             let outcome = self.apply_once(slot, &holder, event.clone()).await;
@@ -77,14 +87,28 @@ impl Hosts {
         event: Event,
     ) -> Result<(), UpdateError> {
         let agent = slot.agent();
-        if matches!(holder, Holder::Key(expected) if expected.as_deref() != key_hash(&agent)) {
+        let is_held = match holder {
+            Holder::Anyone => true,
+            Holder::Key(key) => key.as_deref() == key_hash(&agent),
+            Holder::Silent { key, newcomer } => {
+                Some(key.as_str()) == key_hash(&agent)
+                    && self.liveness(slot, newcomer) == Liveness::Silent
+            }
+        };
+        if !is_held {
             return Err(UpdateError::Gone);
         }
         let mut context = self.snapshot(slot, &agent).await?.context;
-        context.connected |= matches!(event, Event::Enrolled { .. });
+        let is_enrolment = matches!(event, Event::Enrolled { .. });
+        context.connected |= is_enrolment;
         let (host, notices) =
             lifecycle::step(agent.host(), &agent.spec.request(), &context, event)?;
-        self.store(&agent, host, &context, notices).await
+        let claim = is_enrolment.then(|| agent.presence().probes);
+        self.store(&agent, host, &context, claim, notices).await?;
+        if is_enrolment {
+            lock(&slot.presence).hear(Instant::now());
+        }
+        Ok(())
     }
 
     /// Brings the Agent in line with its spec and surroundings, and starts its install if that is due.
@@ -103,7 +127,10 @@ impl Hosts {
     async fn reconcile_once(self: &Arc<Self>, slot: &Slot) -> Result<(), UpdateError> {
         slot.needs_retry.store(false, SeqCst);
         slot.needs_room.store(false, SeqCst);
-        let agent = slot.agent();
+        if slot.is_closed() || !self.speaks_for(slot) {
+            return Ok(());
+        }
+        let (agent, claim) = (slot.agent(), *lock(&slot.claim));
         let request = agent.spec.request();
         let Snapshot { mut context, infra_env, profiles } = self.snapshot(slot, &agent).await?;
         let event = self.readopt(&agent, &context).await?;
@@ -113,14 +140,16 @@ impl Hosts {
         let ready = lifecycle::assess(&host, &request, &context).ready;
         if let Some(profile) = ready.and_then(|install| profiles.get(&install.profile)) {
             let turn = self.starting.lock().await;
-            if lock(&self.registry).active_installs() >= self.max_installs {
+            if self.active_installs() >= self.max_installs {
                 context.delay = Some(format!(
                     "{} hosts are installing, which is the limit; its turn will come",
                     self.max_installs
                 ));
                 slot.needs_room.store(true, SeqCst);
             } else {
-                match Frozen::freeze(&self.client, &agent, profile, infra_env.as_deref()).await {
+                match Frozen::freeze(&self.cluster.client, &agent, profile, infra_env.as_deref())
+                    .await
+                {
                     Ok((install_id, callback_hash)) => {
                         starting = Some((turn, install_id.clone()));
                         let (started, more) = lifecycle::step(
@@ -140,12 +169,13 @@ impl Hosts {
                 }
             }
         }
-        let stored = self.store(&agent, host, &context, notices).await;
+        let stored = self.store(&agent, host, &context, claim, notices).await;
         // Any other failure leaves it open whether the install was recorded.
         if let Some((_, install_id)) = starting.filter(|_| is_stale(&stored)) {
-            Frozen::discard(&self.client, &slot.address.0, &install_id);
+            Frozen::discard(&self.cluster.client, &slot.address.0, &install_id);
         }
         stored?;
+        lock(&slot.claim).take_if(|newest| Some(*newest) == claim);
         self.label(&slot.agent(), infra_env.as_deref()).await
     }
 
@@ -159,16 +189,7 @@ impl Hosts {
         if !is_stale(outcome) || attempts.next().is_none() {
             return Ok(false);
         }
-        let known = slot.agent();
-        match self.api(&known).get_opt(&slot.address.1).await? {
-            Some(newer) if newer.uid() == known.uid() => {
-                Ok(std::ptr::eq(&*self.remember(newer).0, slot))
-            }
-            _ => {
-                self.forget(&known);
-                Err(UpdateError::Gone)
-            }
-        }
+        self.read_again(slot).await.map(|()| true)
     }
 
     async fn snapshot(&self, slot: &Slot, agent: &Agent) -> Result<Snapshot, UpdateError> {
@@ -182,12 +203,12 @@ impl Hosts {
         let infra_env = match enrolled_in.or(agent.labels().get(labels::INFRA_ENV)) {
             // An approval records the InfraEnv's profile, which may have been set a moment before.
             Some(name) if is_new_approval && !name.is_empty() => {
-                Api::<InfraEnv>::namespaced(self.client.clone(), namespace)
+                Api::<InfraEnv>::namespaced(self.cluster.client.clone(), namespace)
                     .get_opt(name)
                     .await?
                     .map(Arc::new)
             }
-            Some(name) => self.infra_envs.get(namespace, name),
+            Some(name) => self.infra_envs.objects.get(namespace, name),
             None => None,
         };
         let shared = infra_env
@@ -195,7 +216,7 @@ impl Hosts {
             .and_then(|object| LocalReference::name_in(&object.spec.install_profile_ref));
         let named = LocalReference::name_in(&agent.spec.install_profile_ref).or(shared);
         let profiles: BTreeMap<_, _> = named
-            .and_then(|name| Some((name.to_owned(), self.profiles.get(namespace, name)?)))
+            .and_then(|name| Some((name.to_owned(), self.profiles.objects.get(namespace, name)?)))
             .into_iter()
             .collect();
 
@@ -226,9 +247,14 @@ impl Hosts {
         agent: &Agent,
         host: Host,
         context: &Context,
+        claim: Option<i64>,
         notices: Vec<Notice>,
     ) -> Result<(), UpdateError> {
-        let status = agent.status_for(host, context);
+        let mut status = agent.status_for(host, context);
+        if let Some(probes) = claim {
+            status.presence.replica.clone_from(&self.cluster.replicas.me);
+            status.presence.answered = status.presence.answered.max(probes);
+        }
         if agent.status.as_ref() != Some(&status) {
             self.remember(
                 cluster::patch_status(&self.api(agent), agent, agent.status.as_ref(), &status)
@@ -237,9 +263,15 @@ impl Hosts {
         }
         let was_running = agent.record().and_then(|record| record.running_install());
         if let Some(ended) = was_running.filter(|_| status.record.running_install().is_none()) {
-            Frozen::discard(&self.client, &agent.namespace().unwrap_or_default(), &ended.id);
+            Frozen::discard(
+                &self.cluster.client,
+                &agent.namespace().unwrap_or_default(),
+                &ended.id,
+            );
         }
-        notices.into_iter().for_each(|notice| cluster::publish(&self.client, agent, notice));
+        notices
+            .into_iter()
+            .for_each(|notice| cluster::publish(&self.cluster.client, agent, notice));
         Ok(())
     }
 
@@ -278,7 +310,7 @@ impl Hosts {
     }
 
     pub(super) fn api(&self, agent: &Agent) -> Api<Agent> {
-        Api::namespaced(self.client.clone(), &agent.namespace().unwrap_or_default())
+        cluster::beside(&self.cluster.client, agent)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_assisted_api::proxy::{ProxyConfig, ProxyError, is_host_name};
 use muster_assisted_api::resources::InfraEnvSpec;
 use rustls::RootCertStore;
@@ -50,9 +49,7 @@ pub(super) fn trust_bundle(spec: &InfraEnvSpec) -> Result<String, String> {
             .ok()
             .filter(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok())
             .ok_or_else(|| format!("certificate {} of {FIELD} is damaged or cut", index + 1))?;
-        bundle += "-----BEGIN CERTIFICATE-----\n";
-        bundle.extend(certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n"));
-        bundle += "-----END CERTIFICATE-----\n";
+        bundle += &crate::pem(&certificate);
     }
     if bundle.is_empty() && !text.trim().is_empty() {
         return Err(format!("{FIELD} holds no certificate; give PEM, with its BEGIN CERTIFICATE"));

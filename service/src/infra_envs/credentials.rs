@@ -1,122 +1,96 @@
-//! The Secret in which an InfraEnv keeps its id, its token and a copy of what its ISO carries.
+//! The Secret in which an InfraEnv keeps its id, its tokens and a copy of what its ISOs carry.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use muster_assisted_api::config::{AgentConfig, Secret};
-use muster_assisted_api::resources::{Condition, InfraEnv};
-use serde_json::json;
+use muster_assisted_api::resources::InfraEnv;
 
 use crate::cluster;
 
 pub(super) const PURPOSE: &str = "enrolment";
-const CONFIG_ENTRY: &str = "config.json";
+pub(super) const CONFIG_ENTRY: &str = "config.json";
 
-/// What lets a host enrol in one InfraEnv.
-pub(crate) struct Credentials {
-    pub(crate) id: String,
-    pub(crate) token: Secret,
-    /// The part of the media URLs that is hard to guess. It dies with the token, and does not give it away.
-    pub(crate) media_key: String,
+/// What lets hosts enrol in one InfraEnv.
+pub(super) struct Credentials {
+    pub(super) id: String,
+    /// By name, those of the spec's tokens that have been made.
+    pub(super) tokens: BTreeMap<String, Secret>,
 }
 
-fn secret_name(infra_env: &str) -> String {
-    format!("{infra_env}-muster-enrolment")
+pub(super) fn secret_name(object: &InfraEnv) -> String {
+    format!("{}-muster-enrolment", object.name_any())
 }
 
-fn secrets(client: &Client, object: &InfraEnv) -> Api<SecretObject> {
-    Api::namespaced(client.clone(), &object.namespace().unwrap_or_default())
+fn token_entry(name: &str) -> String {
+    format!("token.{name}")
+}
+
+/// A token that a deleted InfraEnv of the same name left behind must not come back to life.
+fn is_left_over(secret: &SecretObject, object: &InfraEnv) -> bool {
+    secret.owner_references().iter().any(|owner| Some(&owner.uid) != object.metadata.uid.as_ref())
 }
 
 impl Credentials {
-    /// Loads them, making them first if need be.
-    pub(super) async fn ensure(client: &Client, object: &InfraEnv) -> anyhow::Result<Self> {
-        let (secrets, name) = (secrets(client, object), secret_name(&object.name_any()));
-        let make = || {
-            let id = object.uid().unwrap_or_default();
-            let mut secret = cluster::new_secret(
-                name.clone(),
-                PURPOSE,
-                &[("id", &id), ("token", Secret::generate().expose())],
-            );
-            secret.owner_references_mut().extend(object.controller_owner_ref(&()));
-            Ok(secret)
-        };
-        let mut secret = cluster::ensure_secret(&secrets, &name, make).await?;
-        let is_ours =
-            secret.labels().get(cluster::SECRET_LABEL).is_some_and(|purpose| purpose == PURPOSE);
-        ensure!(is_ours, "the Secret {name} is in the way; rename it or the InfraEnv");
-        // A token that a deleted InfraEnv of the same name left behind must not come back to life.
-        if secret
-            .owner_references()
-            .iter()
-            .any(|owner| Some(&owner.uid) != object.metadata.uid.as_ref())
-        {
-            let only_that_one = Preconditions { uid: secret.uid(), resource_version: None };
-            secrets.delete(&name, &DeleteParams::default().preconditions(only_that_one)).await?;
-            secret = cluster::ensure_secret(&secrets, &name, make).await?;
-        }
-        let token = Secret::new(cluster::secret_entry(&secret, "token")?);
-        let mut media_key = Secret::new(format!("media {}", token.expose())).hash();
-        media_key.truncate(40);
-        Ok(Self { id: cluster::secret_entry(&secret, "id")?.into(), token, media_key })
+    pub(super) fn read(secret: &SecretObject, object: &InfraEnv) -> anyhow::Result<Self> {
+        ensure!(!is_left_over(secret, object), "its Secret is that of a former InfraEnv");
+        let tokens = object.spec.tokens().into_iter().filter_map(|token| {
+            let value = cluster::secret_entry(secret, &token_entry(&token.name)).ok()?;
+            Some((token.name, Secret::new(value)))
+        });
+        Ok(Self { tokens: tokens.collect(), id: cluster::secret_entry(secret, "id")?.into() })
     }
-}
 
-/// Keeps `config` where [`agent_config`] finds it.
-pub(super) async fn store_config(
-    client: &Client,
-    object: &InfraEnv,
-    config: &AgentConfig,
-) -> anyhow::Result<()> {
-    let patch = json!({"stringData": {CONFIG_ENTRY: serde_json::to_string(config)?}});
-    let name = secret_name(&object.name_any());
-    secrets(client, object).patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-    Ok(())
-}
+    /// Makes the tokens that the spec has gained, destroys those that it has lost, and keeps `config` beside them.
+    pub(super) async fn settle(
+        client: &Client,
+        object: &InfraEnv,
+        config: Option<&AgentConfig>,
+    ) -> anyhow::Result<Self> {
+        let (secrets, name): (Api<SecretObject>, _) =
+            (cluster::beside(client, object), secret_name(object));
+        let mut stored = secrets.get_opt(&name).await?;
+        let is_ours = |secret: &SecretObject| cluster::secret_purpose(secret) == Some(PURPOSE);
+        ensure!(
+            stored.as_ref().is_none_or(is_ours),
+            "the Secret {name} is in the way; rename it or the InfraEnv"
+        );
+        if let Some(old) = stored.take_if(|secret| is_left_over(secret, object)) {
+            let only_that_one = Preconditions { uid: old.uid(), resource_version: None };
+            secrets.delete(&name, &DeleteParams::default().preconditions(only_that_one)).await?;
+        }
+        let mut this = match &stored {
+            Some(secret) => Self::read(secret, object)?,
+            None => Self { id: object.uid().unwrap_or_default(), tokens: BTreeMap::new() },
+        };
+        for token in object.spec.tokens() {
+            this.tokens.entry(token.name).or_insert_with(Secret::generate);
+        }
 
-/// What the ISO of the InfraEnv `name` carries.
-pub async fn agent_config(
-    client: Client,
-    namespace: &str,
-    name: &str,
-) -> anyhow::Result<AgentConfig> {
-    let infra_envs = Api::<InfraEnv>::namespaced(client.clone(), namespace);
-    let missing = || {
-        format!(
-            "there is no InfraEnv {name} in the namespace {namespace}; name its namespace with -n"
-        )
-    };
-    infra_envs.get_opt(name).await?.with_context(missing)?;
-    // It may have been created or edited a moment ago.
-    let is_reconciled = |object: Option<&InfraEnv>| {
-        object.is_none_or(|object| {
-            object
-                .status
-                .as_ref()
-                .is_some_and(|s| s.observed_generation == object.metadata.generation)
-        })
-    };
-    let reconciled = kube::runtime::wait::await_condition(infra_envs, name, is_reconciled);
-    let object = tokio::time::timeout(std::time::Duration::from_secs(30), reconciled).await;
-    let object = object
-        .context("the service has not taken up the InfraEnv; is it running?")??
-        .with_context(missing)?;
-
-    let secret = secrets(&client, &object).get_opt(&secret_name(name)).await?;
-    let config = secret
-        .as_ref()
-        .and_then(|secret| cluster::secret_entry(secret, CONFIG_ENTRY).ok())
-        .with_context(|| {
-            let condition = object
-                .status
-                .as_ref()
-                .and_then(|status| Condition::find(&status.conditions, "ImageCreated"));
-            format!(
-                "the InfraEnv has no configuration: {}",
-                condition.map_or("", |condition| &condition.message)
-            )
-        })?;
-    Ok(serde_json::from_str(config)?)
+        let config = config.map(serde_json::to_string).transpose()?;
+        let tokens: Vec<_> =
+            this.tokens.iter().map(|(name, token)| (token_entry(name), token.expose())).collect();
+        let mut entries = vec![("id", this.id.as_str())];
+        entries.extend(tokens.iter().map(|(entry, token)| (entry.as_str(), *token)));
+        entries.extend(config.as_deref().map(|config| (CONFIG_ENTRY, config)));
+        let mut wanted = cluster::new_secret(name.clone(), PURPOSE, &entries);
+        wanted.owner_references_mut().extend(object.controller_owner_ref(&()));
+        let written = match stored {
+            Some(stored) if stored.data == wanted.data => return Ok(this),
+            Some(stored) => {
+                secrets
+                    .replace(
+                        &name,
+                        &PostParams::default(),
+                        &SecretObject { data: wanted.data, ..stored },
+                    )
+                    .await
+            }
+            None => secrets.create(&PostParams::default(), &wanted).await,
+        };
+        written.map(|_| this).with_context(|| format!("cannot store the Secret {name}"))
+    }
 }

@@ -1,125 +1,139 @@
-//! The InfraEnv controller: gives each InfraEnv its token and its boot media.
+//! The InfraEnv controller: gives each InfraEnv its tokens and its boot media.
 
 mod config;
 mod connection;
 mod credentials;
 mod networks;
+pub(crate) mod operator;
+mod reconcile;
+mod status;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-pub use credentials::agent_config;
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::runtime::controller::Action;
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::runtime::{Controller, watcher};
-use kube::{Api, Client, ResourceExt};
-use muster_assisted_api::config::AgentConfig;
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+use muster_assisted_api::config::Secret;
 use muster_assisted_api::lifecycle::Notice;
-use muster_assisted_api::resources::NmStateConfig;
-use muster_assisted_api::resources::{BootArtifacts, Conditions, InfraEnv, InfraEnvStatus, labels};
+use muster_assisted_api::resources::{EnrolmentToken, InfraEnv, NmStateConfig};
 use muster_assisted_api::static_network::{AppliedNetwork, StaticNetwork};
-use muster_assisted_api::text;
 use muster_image::{BaseImage, BootMedia};
-use tokio::sync::broadcast;
 
-use self::credentials::Credentials;
-use crate::cluster::{self, lock};
+use crate::Options;
+use crate::cluster::{self, Address, Changes, Cluster, Mirror, lock};
+use crate::limits::Rate;
 use crate::site::addresses::Addresses;
-
-const RETRY: Duration = Duration::from_secs(5);
+use crate::site::pki::Trust;
 
 /// The least time between two Events about refused enrolments in one InfraEnv.
 const REFUSAL_INTERVAL: Duration = Duration::from_secs(60);
 
-/// An InfraEnv that hosts can enrol in.
-pub(crate) struct Environment {
-    pub(crate) object: Arc<InfraEnv>,
-    pub(crate) credentials: Credentials,
-    /// Where its boot media are, without a file name.
-    pub(crate) media_url: String,
-    pub(crate) media: Option<BootMedia>,
+/// What has been made for one InfraEnv.
+struct Environment {
+    uid: Option<String>,
+    /// What its ISOs call it. Unlike the uid, this survives a restore.
+    id: String,
+    isos: Vec<Iso>,
     networks: Vec<StaticNetwork>,
+    rate: Arc<Rate>,
 }
 
-/// Boot media that can be downloaded.
-struct Served {
+/// One token, and the boot media that carry it.
+struct Iso {
+    name: String,
+    token_hash: String,
+    key_hash: String,
+    /// Where the media are, without a file name.
     url: String,
-    etag: String,
-    /// Network settings that have no effect.
-    unused: Vec<String>,
+    media: Option<BootMedia>,
+}
+
+/// An InfraEnv that hosts can enrol in. Tokens are judged by its newest spec, so a revocation waits for no controller.
+pub(crate) struct Open {
+    pub(crate) object: Arc<InfraEnv>,
+    environment: Arc<Environment>,
+}
+
+impl Open {
+    /// The token that has this value, unless it is revoked. It may have expired.
+    pub(crate) fn token(&self, value: &Secret) -> Option<EnrolmentToken> {
+        let hash = value.hash();
+        self.object
+            .spec
+            .token(&self.environment.isos.iter().find(|iso| iso.token_hash == hash)?.name)
+    }
+
+    /// Counts an enrolment, if that is within the limit.
+    pub(crate) fn has_room(&self) -> bool {
+        self.environment.rate.allows()
+    }
 }
 
 /// Every InfraEnv.
 pub(crate) struct InfraEnvs {
-    client: Client,
+    cluster: Cluster,
     addresses: Addresses,
-    ca: String,
+    trust: Arc<Trust>,
+    enrolment_rate: u32,
     base_folders: Vec<PathBuf>,
     base: Mutex<Option<BaseImage>>,
-    objects: Store<InfraEnv>,
-    network_configs: Store<NmStateConfig>,
-    environments: Mutex<HashMap<ObjectRef<InfraEnv>, Arc<Environment>>>,
-    last_refusals: Mutex<HashMap<ObjectRef<InfraEnv>, Instant>>,
-    /// Names each namespace in which an InfraEnv has changed.
-    pub(crate) changes: broadcast::Sender<String>,
+    pub(crate) objects: Arc<Mirror<InfraEnv>>,
+    secrets: Arc<Mirror<SecretObject>>,
+    network_configs: Arc<Mirror<NmStateConfig>>,
+    environments: Mutex<HashMap<Address, Arc<Environment>>>,
+    last_refusals: Mutex<HashMap<Address, Instant>>,
+    /// Announces when the static networks in an ISO have changed.
+    pub(crate) network_changes: Changes,
 }
 
 impl InfraEnvs {
     /// Returns once the InfraEnvs that exist are being served.
     pub(crate) async fn start(
-        client: Client,
+        cluster: Cluster,
         addresses: &Addresses,
-        ca: &str,
-        base_folders: &[PathBuf],
-    ) -> anyhow::Result<Arc<Self>> {
-        let api = Api::<InfraEnv>::all(client.clone());
-        let own_secrets = watcher::Config::default().labels(&format!(
-            "{}={}",
-            cluster::SECRET_LABEL,
-            credentials::PURPOSE
-        ));
-        let controller = Controller::new(api.clone(), watcher::Config::default())
-            .owns(Api::<Secret>::all(client.clone()), own_secrets);
-        let (objects, changes) = cluster::mirror(api.clone()).await?;
-        let (network_configs, network_changes) =
-            cluster::mirror(Api::<NmStateConfig>::all(client.clone())).await?;
-        let network_changes =
-            futures::stream::unfold(network_changes.subscribe(), |mut changes| async {
-                (changes.recv().await != Err(broadcast::error::RecvError::Closed))
-                    .then_some(((), changes))
-            });
-        let controller = controller.reconcile_all_on(network_changes);
+        trust: Arc<Trust>,
+        options: &Options,
+    ) -> Arc<Self> {
         let this = Arc::new(Self {
-            network_configs,
-            client,
+            objects: cluster.mirror("").await,
+            secrets: cluster
+                .mirror(&format!("{}={}", cluster::SECRET_LABEL, credentials::PURPOSE))
+                .await,
+            network_configs: cluster.mirror("").await,
+            cluster,
             addresses: addresses.clone(),
-            ca: ca.into(),
-            base_folders: base_folders.into(),
+            trust,
+            enrolment_rate: options.max_enrolment_rate,
+            base_folders: options.base_images.clone(),
             base: Mutex::default(),
-            objects,
             environments: Mutex::default(),
             last_refusals: Mutex::default(),
-            changes,
+            network_changes: Changes::default(),
         });
         if let Err(why) = this.base_image() {
             tracing::warn!("{why}");
         }
-        for object in this.objects.state() {
+        for object in this.objects.all() {
             // The controller repeats whatever fails here.
-            let _ = Self::reconcile(object, Arc::clone(&this)).await;
+            let _ = Arc::clone(&this).reconcile(object).await;
         }
-        let run = controller.run(Self::reconcile, cluster::retry_soon, Arc::clone(&this));
-        tokio::spawn(run.for_each(|_| async {}));
-        Ok(this)
-    }
-
-    pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<InfraEnv>> {
-        self.objects.get(&ObjectRef::new(name).within(namespace))
+        let others = [
+            &this.secrets.changes,
+            &this.network_configs.changes,
+            &this.trust.changes,
+            &this.cluster.replicas.changes,
+        ];
+        let (controller, sweeper) = (Arc::clone(&this), Arc::clone(&this));
+        cluster::control(&this.objects, &others, move |object| {
+            Arc::clone(&controller).reconcile(object)
+        });
+        this.objects.changes.for_each(move |_| {
+            lock(&sweeper.environments)
+                .retain(|(namespace, name), _| sweeper.objects.get(namespace, name).is_some());
+        });
+        this
     }
 
     /// What a host with these MAC addresses would report, had it booted the InfraEnv's present ISO.
@@ -129,147 +143,45 @@ impl InfraEnvs {
         name: &str,
         macs: &[String],
     ) -> Option<AppliedNetwork> {
-        self.get(namespace, name)?;
         let environment =
-            lock(&self.environments).get(&ObjectRef::new(name).within(namespace)).cloned()?;
+            lock(&self.environments).get(&(namespace.into(), name.into())).cloned()?;
         environment.networks.iter().find(|network| network.is_for(macs)).map(StaticNetwork::applied)
     }
 
-    /// The first InfraEnv that still exists and passes `test`.
-    pub(crate) fn find(&self, test: impl Fn(&Credentials) -> bool) -> Option<Arc<Environment>> {
-        let mut environments = lock(&self.environments);
-        let (reference, found) =
-            environments.iter().find(|(_, environment)| test(&environment.credentials))?;
-        let current = self.objects.get(reference);
-        if current.is_some_and(|object| {
-            object.uid() == found.object.uid() && object.metadata.deletion_timestamp.is_none()
-        }) {
-            return Some(Arc::clone(found));
-        }
-        let reference = reference.clone();
-        environments.remove(&reference);
-        None
+    pub(crate) fn by_id(&self, id: &str) -> Option<Open> {
+        self.find(|environment| environment.id == id)
+    }
+
+    /// The InfraEnv, the media and the folder's URL that `key` leads to, while its token is good.
+    pub(crate) fn by_media_key(&self, key: &Secret) -> Option<(Arc<InfraEnv>, BootMedia, String)> {
+        let hash = key.hash();
+        let open =
+            self.find(|environment| environment.isos.iter().any(|iso| iso.key_hash == hash))?;
+        let iso = open.environment.isos.iter().find(|iso| iso.key_hash == hash)?;
+        open.object.spec.token(&iso.name).filter(|token| !token.has_expired(cluster::now()))?;
+        Some((Arc::clone(&open.object), iso.media.clone()?, iso.url.clone()))
+    }
+
+    fn find(&self, test: impl Fn(&Environment) -> bool) -> Option<Open> {
+        let environments = lock(&self.environments);
+        environments.iter().filter(|(_, environment)| test(environment)).find_map(
+            |((namespace, name), environment)| {
+                let object = self.objects.get(namespace, name)?;
+                let is_current = object.metadata.uid == environment.uid
+                    && object.metadata.deletion_timestamp.is_none();
+                is_current.then(|| Open { object, environment: Arc::clone(environment) })
+            },
+        )
     }
 
     /// Records why a host was turned away, unless another refusal was recorded just now.
-    pub(crate) fn note_refusal(&self, environment: &Environment, why: &str) {
+    pub(crate) fn note_refusal(&self, object: &InfraEnv, why: &str) {
         let mut last = lock(&self.last_refusals);
         last.retain(|_, time| time.elapsed() < REFUSAL_INTERVAL);
-        if let std::collections::hash_map::Entry::Vacant(entry) =
-            last.entry(ObjectRef::from_obj(&*environment.object))
-        {
+        if let Entry::Vacant(entry) = last.entry(cluster::address(object)) {
             entry.insert(Instant::now());
             let notice = Notice::warning("EnrolmentRefused", format!("A host was refused: {why}"));
-            cluster::publish(&self.client, &*environment.object, notice);
+            cluster::publish(&self.cluster.client, object, notice);
         }
     }
-
-    async fn reconcile(object: Arc<InfraEnv>, this: Arc<Self>) -> kube::Result<Action> {
-        let namespace = object.namespace().unwrap_or_default();
-        let served = this.prepare(&object).await;
-        let status = status(&object, &served);
-        if object.status.as_ref() != Some(&status) {
-            let api = Api::<InfraEnv>::namespaced(this.client.clone(), &namespace);
-            cluster::patch_status(&api, &object, object.status.as_ref(), &status).await?;
-        }
-        Ok(if served.is_ok() { Action::await_change() } else { Action::requeue(RETRY) })
-    }
-
-    /// Makes the InfraEnv's media. Hosts can enrol even if that fails.
-    async fn prepare(&self, object: &Arc<InfraEnv>) -> Result<Served, String> {
-        let credentials = Credentials::ensure(&self.client, object)
-            .await
-            .map_err(|error| format!("{error:#}"))?;
-        let selected = networks::select(object, self.network_configs.state());
-        let reference = ObjectRef::from_obj(&**object);
-        let before = lock(&self.environments)
-            .get(&reference)
-            .map(|environment| environment.networks.clone());
-        // A mistake in one NMStateConfig must not release the hosts that wait for theirs.
-        let networks = selected
-            .as_ref()
-            .map_or(before.clone().unwrap_or_default(), |selected| selected.networks.clone());
-        let has_changed = before.as_ref() != Some(&networks);
-        let site = AgentConfig {
-            url: self.addresses.hosts.clone(),
-            infra_env_id: credentials.id.clone(),
-            token: credentials.token.clone(),
-            ca: self.ca.clone(),
-            static_networks: networks.clone(),
-            ..AgentConfig::default()
-        };
-        let media_url = format!("{}/images/{}", self.addresses.media, credentials.media_key);
-        let made =
-            async { Ok::<_, String>((selected?.unused, self.personalise(object, site).await?)) }
-                .await;
-        let media = made.as_ref().ok().map(|(_, media)| media.clone());
-        let served = made.map(|(unused, media)| Served {
-            url: media_url.clone(),
-            etag: media.iso().etag().into(),
-            unused,
-        });
-        let environment =
-            Environment { object: Arc::clone(object), credentials, media_url, media, networks };
-        lock(&self.environments).insert(reference, Arc::new(environment));
-        if has_changed {
-            let _ = self.changes.send(object.namespace().unwrap_or_default());
-        }
-        served
-    }
-
-    async fn personalise(&self, object: &InfraEnv, site: AgentConfig) -> Result<BootMedia, String> {
-        let config = config::complete(site, object)?;
-        credentials::store_config(&self.client, object, &config)
-            .await
-            .map_err(|error| format!("{error:#}"))?;
-        self.base_image()?
-            .personalise(&config, &config::kernel_arguments(&object.spec))
-            .map_err(|error| error.to_string())
-    }
-
-    /// Looks for the base image until there is one, so that it can be built while the service runs.
-    fn base_image(&self) -> Result<BaseImage, String> {
-        let mut base = lock(&self.base);
-        if let Some(open) = base.as_ref() {
-            return Ok(open.clone());
-        }
-        let folder = self.base_folders.iter().find(|folder| folder.exists()).ok_or_else(|| {
-            let tried: Vec<_> =
-                self.base_folders.iter().map(|folder| folder.display().to_string()).collect();
-            format!("there is no base image in {}; run `muster image build`", tried.join(" or "))
-        })?;
-        Ok(base.insert(BaseImage::open(folder).map_err(|error| error.to_string())?).clone())
-    }
-}
-
-fn status(object: &InfraEnv, served: &Result<Served, String>) -> InfraEnvStatus {
-    let previous = object.status.clone().unwrap_or_default();
-    let mut status = InfraEnvStatus::default();
-    let mut conditions = Conditions::after(&previous.conditions, cluster::now());
-    match served {
-        Ok(Served { url, etag, unused }) => {
-            if !unused.is_empty() {
-                let message = text::plain(&format!("These have no effect: {}", unused.join(", ")));
-                conditions.set("NetworkSettingsIgnored", true, "NotUsedByMuster", message);
-            }
-            conditions.set("ImageCreated", true, "ImageCreated", "The ISO can be downloaded");
-            let unchanged_since =
-                previous.created_time.filter(|_| previous.iso_etag.as_ref() == Some(etag));
-            status.created_time = unchanged_since.or(Some(cluster::now()));
-            status.iso_etag = Some(etag.clone());
-            status.iso_download_url = Some(format!("{url}/{}", crate::media::ISO));
-            status.boot_artifacts = Some(BootArtifacts {
-                kernel: format!("{url}/{}", crate::media::KERNEL),
-                initrd: format!("{url}/{}", crate::media::INITRD),
-                ipxe_script: format!("{url}/{}", crate::media::IPXE_SCRIPT),
-            });
-        }
-        Err(why) => conditions.set("ImageCreated", false, "ImageCreationError", why),
-    }
-    conditions.name_ignored(&object.spec.ignored_fields());
-    let match_labels = Some(BTreeMap::from([(labels::INFRA_ENV.to_owned(), object.name_any())]));
-    status.agent_label_selector = Some(LabelSelector { match_labels, ..LabelSelector::default() });
-    status.observed_generation = object.metadata.generation;
-    status.conditions = conditions.finish();
-    status
 }

@@ -11,6 +11,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use bytes::Bytes;
 use kube::ResourceExt;
 use muster_assisted_api::config::Secret;
 
@@ -22,6 +23,36 @@ pub(crate) const ISO: &str = "discovery.iso";
 pub(crate) const KERNEL: &str = "vmlinuz";
 pub(crate) const INITRD: &str = "initrd.img";
 pub(crate) const IPXE_SCRIPT: &str = "boot.ipxe";
+
+const FOLDER: &str = "/images/";
+const KEY_LENGTH: usize = 40;
+const HIDDEN_KEY: &[u8; KEY_LENGTH] = b"this-is-hidden-from-a-read-only-operator";
+
+/// The part of a token's media URLs that is hard to guess. It dies with the token, and does not give it away.
+pub(crate) fn key_for(token: &Secret) -> Secret {
+    Secret::new(&Secret::new(format!("media {}", token.expose())).hash()[..KEY_LENGTH])
+}
+
+/// Where the media of `key` are, without a file name.
+pub(crate) fn url(origin: &str, key: &Secret) -> String {
+    format!("{origin}{FOLDER}{}", key.expose())
+}
+
+/// Blanks the key of every media URL in `text`, and keeps its length.
+pub(crate) fn hide_keys(text: Bytes) -> Bytes {
+    let mut text = Vec::from(text);
+    let starts: Vec<_> =
+        memchr::memmem::find_iter(&text, FOLDER).map(|at| at + FOLDER.len()).collect();
+    for start in starts {
+        if let Some(key) = text
+            .get_mut(start..start + KEY_LENGTH)
+            .filter(|key| key.iter().all(u8::is_ascii_hexdigit))
+        {
+            key.copy_from_slice(HIDDEN_KEY);
+        }
+    }
+    text.into()
+}
 
 pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
     Router::new()
@@ -39,7 +70,7 @@ async fn tagged_file(
     let response =
         file(State(Arc::clone(&hosts)), Path((key, name)), Query(HashMap::new()), headers).await;
     if response.status().is_success() {
-        hosts.bare_metal.note_fetch(&tag);
+        hosts.bare_metal.note_fetch(&hosts.cluster, &tag);
     }
     response
 }
@@ -50,16 +81,11 @@ async fn file(
     Query(query): Query<HashMap<String, String>>,
     headers: HeaderMap,
 ) -> Response {
-    let key_hash = Secret::new(key).hash();
-    let environment =
-        hosts.infra_envs.find(|credentials| Secret::new(&credentials.media_key).hash() == key_hash);
     let gone = (
         StatusCode::NOT_FOUND,
         "There is no such boot medium; the InfraEnv's status has the present URLs.\n",
     );
-    let Some((environment, media)) =
-        environment.as_ref().and_then(|found| Some((found, found.media.as_ref()?)))
-    else {
+    let Some((object, media, url)) = hosts.infra_envs.by_media_key(&Secret::new(key)) else {
         return gone.into_response();
     };
     let medium = match file.as_str() {
@@ -67,14 +93,13 @@ async fn file(
         KERNEL => media.kernel(),
         INITRD => media.initrd(),
         IPXE_SCRIPT => {
-            let object = &environment.object;
             let always = object.spec.ipxe_script_type.as_deref() == Some("DiscoveryImageAlways");
             let is_installed =
                 |mac: &str| hosts.has_installed(&object.namespace().unwrap_or_default(), mac);
             return match query.get("mac").filter(|_| !always) {
-                None if !always => ipxe::ask_again_with_mac(&environment.media_url),
+                None if !always => ipxe::ask_again_with_mac(&url),
                 Some(mac) if is_installed(mac) => ipxe::boot_from_disk(),
-                _ => ipxe::boot_discovery(&environment.media_url, media.kernel_command_line()),
+                _ => ipxe::boot_discovery(&url, media.kernel_command_line()),
             }
             .into_response();
         }

@@ -8,21 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 pub(crate) use cache::{CachedImage, Fetch, ImageCache};
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
-use kube::runtime::controller::Action;
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::runtime::{Controller, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::Client;
 use muster_assisted_api::lifecycle::ImageFacts;
 use muster_assisted_api::orders::FirstBootKind;
 use muster_assisted_api::resources::{
     Conditions, InstallProfile, InstallProfileStatus, LocalReference,
 };
 use muster_writer::first_boot::{self, Kind};
-use tokio::sync::broadcast;
 
-use crate::cluster;
+use crate::cluster::{self, Again, Cluster, Mirror};
 
 /// The keys under which other tools keep user data, best first.
 const USER_DATA_KEYS: [&str; 4] = ["userData", "user-data", "userdata", "value"];
@@ -32,11 +27,9 @@ const MAX_USER_DATA: usize = 640 << 10;
 
 /// Every InstallProfile, and their images.
 pub(crate) struct Profiles {
-    client: Client,
-    objects: Store<InstallProfile>,
+    cluster: Cluster,
+    pub(crate) objects: Arc<Mirror<InstallProfile>>,
     pub(crate) cache: Arc<ImageCache>,
-    /// Names each namespace in which a profile has changed.
-    pub(crate) changes: broadcast::Sender<String>,
 }
 
 /// Why a profile is not ready.
@@ -55,25 +48,24 @@ impl Unready {
 
 impl Profiles {
     /// Returns once the profiles that exist are known.
-    pub(crate) async fn start(client: Client, cache: Arc<ImageCache>) -> anyhow::Result<Arc<Self>> {
-        let api = Api::<InstallProfile>::all(client.clone());
-        let (objects, changes) = cluster::mirror(api.clone()).await?;
-        let this = Arc::new(Self { client, objects, cache, changes });
-        let controller = Controller::new(api, watcher::Config::default());
-        tokio::spawn(
-            controller
-                .run(Self::reconcile, cluster::retry_soon, Arc::clone(&this))
-                .for_each(|_| async {}),
-        );
-        Ok(this)
+    pub(crate) async fn start(cluster: Cluster, cache: Arc<ImageCache>) -> Arc<Self> {
+        let this = Arc::new(Self { objects: cluster.mirror("").await, cluster, cache });
+        let controller = Arc::clone(&this);
+        cluster::control(&this.objects, &[&this.cluster.replicas.changes], move |object| {
+            Arc::clone(&controller).reconcile(object)
+        });
+        this
     }
 
-    pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<InstallProfile>> {
-        self.objects.get(&ObjectRef::new(name).within(namespace))
-    }
-
-    async fn reconcile(object: Arc<InstallProfile>, this: Arc<Self>) -> kube::Result<Action> {
-        let outcome = this.check(&object).await;
+    async fn reconcile(self: Arc<Self>, object: Arc<InstallProfile>) -> kube::Result<Again> {
+        if !self.cluster.replicas.is_leader() {
+            // Every replica keeps a copy of the image that the leader has settled on.
+            if let Some(image) = current_image(&object) {
+                self.cache.want(object.spec.image.url.trim(), &image.checksum).await;
+            }
+            return Ok(Some(cache::RENEWAL));
+        }
+        let outcome = self.check(&object).await;
         // The cache keeps only what is asked for again, and user data can change at any time.
         let pause = match &outcome {
             Ok(_) => cache::RENEWAL,
@@ -82,13 +74,10 @@ impl Profiles {
         };
         let status = status(&object, outcome);
         if object.status.as_ref() != Some(&status) {
-            let api = Api::<InstallProfile>::namespaced(
-                this.client.clone(),
-                &object.namespace().unwrap_or_default(),
-            );
-            cluster::patch_status(&api, &object, object.status.as_ref(), &status).await?;
+            let api = cluster::beside(&self.cluster.client, &*object);
+            cluster::patch_status(&api, &*object, object.status.as_ref(), &status).await?;
         }
-        Ok(Action::requeue(pause))
+        Ok(Some(pause))
     }
 
     async fn check(&self, object: &InstallProfile) -> Result<ImageFacts, Unready> {
@@ -103,7 +92,7 @@ impl Profiles {
             }
         };
         let fetch = self.cache.want(url, &checksum).await;
-        if let Err(error) = user_data(&self.client, object).await {
+        if let Err(error) = user_data(&self.cluster.client, object).await {
             let fetching = matches!(fetch, Fetch::Ready(_) | Fetch::Running(_)).then_some(checksum);
             return Err(Unready {
                 fetching,
@@ -164,9 +153,7 @@ pub(crate) async fn user_data(
     profile: &InstallProfile,
 ) -> anyhow::Result<Option<Vec<u8>>> {
     let Some(name) = LocalReference::name_in(&profile.spec.user_data_ref) else { return Ok(None) };
-    let secrets =
-        Api::<Secret>::namespaced(client.clone(), &profile.namespace().unwrap_or_default());
-    let secret = secrets.get_opt(name).await?;
+    let secret = cluster::beside::<Secret>(client, profile).get_opt(name).await?;
     let secret = secret.with_context(|| {
         format!("the Secret {name} of spec.userDataRef does not exist; create it")
     })?;

@@ -31,14 +31,12 @@ impl FromRequestParts<Arc<Hosts>> for Caller {
         let path = Path::<HashMap<String, String>>::from_request_parts(parts, hosts).await;
         let Path(path) = path.map_err(|why| ApiError::bad_request(why.body_text()))?;
         let key = Secret::new(text(&parts.headers, header::HOST_KEY));
-        let slot =
-            hosts.authenticate(&key).filter(|slot| path.get("host_id") == Some(&slot.address.1));
-        Ok(Self {
-            hosts: Arc::clone(hosts),
-            slot: slot.ok_or_else(ApiError::unknown_key)?,
-            key_hash: key.hash(),
-            path,
-        })
+        let part = |name| path.get(name).map_or("", String::as_str);
+        let slot = hosts.authenticate(&key, part("infra_env_id"), part("host_id")).await?;
+        if !parts.method.is_safe() && !slot.reports.allows() {
+            return Err(ApiError::too_many("this host reports too often"));
+        }
+        Ok(Self { hosts: Arc::clone(hosts), slot, key_hash: key.hash(), path })
     }
 }
 
@@ -46,7 +44,7 @@ impl Caller {
     /// The caller's Agent, if the key still holds it.
     pub(super) fn agent(&self) -> Result<Arc<Agent>, ApiError> {
         let agent = self.slot.agent();
-        if hosts::key_hash(&agent) == Some(&self.key_hash) {
+        if hosts::key_hash(&agent) == Some(&self.key_hash) && !self.slot.is_closed() {
             Ok(agent)
         } else {
             Err(ApiError::unknown_key())
@@ -58,7 +56,9 @@ impl Caller {
     }
 
     pub(super) async fn report(&self, event: Event) -> Result<(), ApiError> {
-        Ok(self.hosts.apply(&self.slot, Holder::Key(Some(self.key_hash.clone())), event).await?)
+        let _turn = self.hosts.reports.acquire().await;
+        let holder = Holder::Key(Some(self.key_hash.clone()));
+        Ok(Box::pin(self.hosts.apply(&self.slot, holder, event)).await?)
     }
 }
 

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequest, Path, Request, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use kube::ResourceExt;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::enrolment::Enrolment;
 use muster_assisted_api::identity::Identity;
+use muster_assisted_api::resources::EnrolmentToken;
 use muster_assisted_api::rest::{BASE_PATH, Registered, Registration, header};
 use muster_assisted_api::text::plain;
 
 use super::caller::text;
 use super::error::{self, ApiError};
+use crate::cluster;
 use crate::hosts::{Enrolled, Hosts};
-use crate::infra_envs::Environment;
+use crate::infra_envs::Open;
 
 const MIN_KEY_LENGTH: usize = 32;
 const MAX_STEPS: usize = 64;
@@ -27,13 +30,33 @@ pub(super) async fn enrol(
     State(hosts): State<Arc<Hosts>>,
     Path(infra_env_id): Path<String>,
     request: Request,
-) -> Result<(StatusCode, Json<Registered>), ApiError> {
-    let environment = find(&hosts, &infra_env_id)?;
-    let (newcomer, registration) = read(&environment, request).await.inspect_err(|refusal| {
-        hosts.infra_envs.note_refusal(&environment, &refusal.cause);
-    })?;
-    match hosts.enrol(&environment.object, registration.host_id, newcomer).await? {
+) -> Result<Response, ApiError> {
+    let open = find(&hosts, &infra_env_id)?;
+    let refuse = |refusal: ApiError| {
+        hosts.infra_envs.note_refusal(&open.object, &refusal.cause);
+        refusal
+    };
+    // Both before the body is read. Only those who have a token count against the rate.
+    let token = check_token(&open, request.headers()).map_err(refuse)?;
+    if !open.has_room() {
+        return Err(refuse(ApiError::too_many(
+            "hosts are enrolling faster than --max-enrolment-rate allows",
+        )));
+    }
+    let (newcomer, registration) = read(&open, &token, request).await.map_err(refuse)?;
+    let _turn = hosts.reports.acquire().await;
+    let enrolling = hosts.enrol(
+        &open.object,
+        registration.host_id,
+        newcomer,
+        token.has_expired(cluster::now()),
+    );
+    match Box::pin(enrolling).await? {
         Enrolled::Later(why) => Err(ApiError::later(why)),
+        Enrolled::Expired => Err(refuse(expired(&token))),
+        Enrolled::Full(limit) => Err(refuse(ApiError::too_many(format!(
+            "the InfraEnv has {limit} hosts that are not approved, which is the limit; approve or delete some, or raise --max-unapproved"
+        )))),
         Enrolled::As(id, slot) => {
             let state = slot
                 .agent()
@@ -49,44 +72,48 @@ pub(super) async fn enrol(
                 status: state.state,
                 status_info: state.state_info,
             };
-            Ok((StatusCode::CREATED, Json(host)))
+            let expiry = token.expiry().map(|time| [(header::TOKEN_EXPIRES, time.to_string())]);
+            Ok((StatusCode::CREATED, expiry, Json(host)).into_response())
         }
     }
 }
 
-/// Says whether an enrolment's token would be taken, and changes nothing.
+/// Says whether a new host's token would be taken, and changes nothing.
 pub(super) async fn check(
     State(hosts): State<Arc<Hosts>>,
     Path(infra_env_id): Path<String>,
     headers: HeaderMap,
 ) -> Result<(), ApiError> {
-    check_token(&*find(&hosts, &infra_env_id)?, &headers)
+    let token = check_token(&find(&hosts, &infra_env_id)?, &headers)?;
+    if token.has_expired(cluster::now()) { Err(expired(&token)) } else { Ok(()) }
 }
 
-fn find(hosts: &Hosts, infra_env_id: &str) -> Result<Arc<Environment>, ApiError> {
-    hosts.infra_envs.find(|credentials| credentials.id == infra_env_id).ok_or_else(|| {
-        ApiError::new(
-            StatusCode::NOT_FOUND,
-            "this ISO's InfraEnv does not exist here; download the ISO again",
-        )
-    })
+fn find(hosts: &Hosts, infra_env_id: &str) -> Result<Open, ApiError> {
+    let cause = "this ISO's InfraEnv does not exist here; download the ISO again";
+    hosts.infra_envs.by_id(infra_env_id).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, cause))
 }
 
-fn check_token(environment: &Environment, headers: &HeaderMap) -> Result<(), ApiError> {
-    if Secret::new(text(headers, header::TOKEN)).hash() != environment.credentials.token.hash() {
-        let cause = "the token is wrong, was replaced, or belongs to another InfraEnv; download the ISO again";
-        return Err(ApiError::new(StatusCode::UNAUTHORIZED, cause));
-    }
-    Ok(())
+fn check_token(open: &Open, headers: &HeaderMap) -> Result<EnrolmentToken, ApiError> {
+    let cause =
+        "the token is wrong, was revoked, or belongs to another InfraEnv; download the ISO again";
+    open.token(&Secret::new(text(headers, header::TOKEN)))
+        .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, cause))
 }
 
-/// Checks the token before anything else is read.
+fn expired(token: &EnrolmentToken) -> ApiError {
+    let (name, time) = (&token.name, token.expiry().unwrap_or_default());
+    let cause = format!(
+        "the token {name} expired at {time}; move that in the InfraEnv's spec.enrolmentTokens, or boot a newer ISO"
+    );
+    ApiError::new(StatusCode::UNAUTHORIZED, cause)
+}
+
 async fn read(
-    environment: &Environment,
+    open: &Open,
+    token: &EnrolmentToken,
     request: Request,
 ) -> Result<(Enrolment, Registration), ApiError> {
     let headers = request.headers().clone();
-    check_token(environment, &headers)?;
     let registration: Registration = error::parse(Bytes::from_request(request, &()).await)?;
     let key = text(&headers, header::HOST_KEY);
     if key.len() < MIN_KEY_LENGTH {
@@ -99,7 +126,8 @@ async fn read(
     let identity = identity
         .and_then(|encoded| serde_json::from_slice::<Identity>(&hex::decode(encoded).ok()?).ok());
     let newcomer = Enrolment {
-        infra_env: environment.object.name_any(),
+        infra_env: open.object.name_any(),
+        token: token.name.clone(),
         key_hash: Secret::new(key).hash(),
         identity: identity.ok_or_else(|| {
             ApiError::bad_request("the machine's identity is missing, malformed or too long")

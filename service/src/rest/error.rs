@@ -30,6 +30,11 @@ impl ApiError {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
 
+    /// Tells the agent to slow down.
+    pub(super) fn too_many(cause: impl Into<String>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, cause)
+    }
+
     /// Tells the agent to enrol again.
     pub(super) fn unknown_key() -> Self {
         Self::new(
@@ -44,7 +49,7 @@ impl From<UpdateError> for ApiError {
         match error {
             UpdateError::Gone => Self::unknown_key(),
             UpdateError::Rejected(why) => Self::new(StatusCode::CONFLICT, why.0),
-            UpdateError::Store(_) => Self::later(error.to_string()),
+            UpdateError::Busy(_) | UpdateError::Store(_) => Self::later(error.to_string()),
         }
     }
 }

@@ -10,14 +10,15 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use muster_assisted_api::lifecycle::{Event, Install};
 use muster_assisted_api::orders::InstallBundle;
+use muster_assisted_api::resources::Agent;
 use muster_assisted_api::rest::{POLL_SECONDS, Progress, Stage, header};
 
 use super::caller::{self, Caller};
 use super::error::{self, ApiError, Body};
+use crate::access;
 use crate::hosts::{Frozen, Holder, Hosts, UpdateError};
 use crate::media::ranged::Download;
 use crate::profiles::{CachedImage, Fetch};
-use crate::site::access;
 
 pub(super) fn callback_path(namespace: &str, name: &str) -> String {
     format!("/api/muster/v1/namespaces/{namespace}/agents/{name}/booted")
@@ -68,6 +69,7 @@ pub(super) async fn image(caller: Caller, headers: HeaderMap) -> Result<Response
 
 /// The install in the request's path, for as long as its disk is still to be written.
 async fn running_install(caller: &Caller) -> Result<(Install, Frozen, Arc<CachedImage>), ApiError> {
+    caller.hosts.catch_up(&caller.slot).await?;
     let agent = caller.agent()?;
     let install = agent.record().and_then(|record| record.running_install());
     let install =
@@ -76,7 +78,8 @@ async fn running_install(caller: &Caller) -> Result<(Install, Frozen, Arc<Cached
         ApiError::new(StatusCode::CONFLICT, "the host has no such install under way")
     })?;
 
-    let frozen = Frozen::load(&caller.hosts.client, &caller.slot.address.0, &install.id).await;
+    let frozen =
+        Frozen::load(&caller.hosts.cluster.client, &caller.slot.address.0, &install.id).await;
     let frozen = frozen
         .map_err(|error| ApiError::later(format!("cannot read the first-boot data: {error:#}")))?;
     let frozen = frozen.ok_or_else(|| {
@@ -105,6 +108,16 @@ pub(super) async fn call_back(
     };
     let (slot, token) =
         hosts.get(&address).zip(access::bearer_token(&headers)).ok_or_else(refused)?;
+    let is_latest = |agent: &Agent| {
+        agent
+            .record()
+            .and_then(|record| record.install.as_ref())
+            .is_some_and(|install| install.callback_hash == token.hash())
+    };
+    // A stranger must cause no call to the store. The install is minutes old, so every replica knows of it.
+    if !is_latest(&slot.agent()) {
+        return Err(refused());
+    }
     match hosts.apply(&slot, Holder::Anyone, Event::CalledBack { token_hash: token.hash() }).await {
         Ok(()) => Ok(StatusCode::NO_CONTENT),
         Err(UpdateError::Gone | UpdateError::Rejected(_)) => Err(refused()),

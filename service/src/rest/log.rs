@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
-use kube::{Api, Resource, ResourceExt};
+use kube::{Resource, ResourceExt};
 use muster_assisted_api::rest::MAX_LOG;
 
 use super::caller::Caller;
@@ -19,11 +19,11 @@ pub(super) async fn store(caller: Caller, body: Body) -> Result<StatusCode, ApiE
     let mut secret = cluster::new_secret(name.clone(), PURPOSE, &[("log", &readable_end(&body))]);
     secret.owner_references_mut().extend(agent.owner_ref(&()));
 
-    let secrets = Api::<Secret>::namespaced(caller.hosts.client.clone(), &caller.slot.address.0);
+    let secrets = cluster::beside::<Secret>(&caller.hosts.cluster.client, &*agent);
     let later = |error| ApiError::later(format!("cannot store the log: {error}"));
     let stored = match secrets.get_metadata_opt(&name).await.map_err(later)? {
         None => secrets.create(&PostParams::default(), &secret).await,
-        Some(old) if old.labels().get(cluster::SECRET_LABEL).is_some_and(|is| is == PURPOSE) => {
+        Some(old) if cluster::secret_purpose(&old) == Some(PURPOSE) => {
             secret.metadata.resource_version = old.resource_version();
             secrets.replace(&name, &PostParams::default(), &secret).await
         }

@@ -23,19 +23,23 @@ pub(super) async fn poll(
     caller: Caller,
     headers: HeaderMap,
 ) -> Result<Json<Instructions>, ApiError> {
-    let (mut changes, mut probes) = (caller.slot.agent.subscribe(), caller.slot.probes.subscribe());
+    let (mut changes, probes) =
+        (caller.slot.agent.subscribe(), caller.hosts.hold_poll(&caller.slot));
     let running = caller::text(&headers, header::RUNNING).to_owned();
     let known_tag = caller::text(&headers, header::STATUS_TAG).to_owned();
     // Thousands of polls are held at once, and the headers pin the connection's whole read buffer.
     drop(headers);
     let deadline = tokio::time::Instant::now() + Duration::from_secs(POLL_SECONDS);
     loop {
-        let mut instructions = steps(&*caller.agent()?, &known_tag);
+        let (mut instructions, is_probed) = caller
+            .agent()
+            .map(|agent| (steps(&agent, &known_tag), agent.presence().probes != probes))?;
         instructions.retain(|step| !running.split(',').any(|id| id == step.step_id));
         let has_changed = instructions.is_empty()
+            && !is_probed
+            && !caller.hosts.is_stopping()
             && tokio::select! {
                 _ = changes.changed() => true,
-                _ = probes.changed() => false,
                 () = tokio::time::sleep_until(deadline) => false,
             };
         if !has_changed {

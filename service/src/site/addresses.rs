@@ -8,6 +8,8 @@ use url::{Host, Url};
 /// Where hosts, BMCs and this machine's own users find the service. No URL ends in a slash.
 #[derive(Clone, Debug)]
 pub(crate) struct Addresses {
+    /// Where HTTPS is served.
+    pub(crate) bound: SocketAddr,
     pub(crate) hosts: String,
     pub(crate) media: String,
     pub(crate) local: String,
@@ -66,6 +68,7 @@ impl Addresses {
         };
         let names = [&hosts, &media, &local].map(name).into();
         Ok(Self {
+            bound,
             hosts: text(&hosts),
             media: text(&media),
             local: text(&local),
@@ -75,7 +78,7 @@ impl Addresses {
     }
 }
 
-fn origin(text: &str, flag: &str) -> anyhow::Result<Url> {
+pub(crate) fn origin(text: &str, flag: &str) -> anyhow::Result<Url> {
     let form = || {
         format!(
             "{flag} must be a URL with no login, path or query, such as https://192.0.2.10:8443"

@@ -1,32 +1,46 @@
-//! What makes one installation of Muster itself: its folder, addresses, CA and operator's token.
+//! What makes one installation of Muster itself: its store, folder, addresses and CA.
 
-pub(crate) mod access;
 pub(crate) mod addresses;
 pub(crate) mod announcement;
+pub(crate) mod backend;
 pub(crate) mod data_dir;
+pub(crate) mod kubeconfig;
 pub(crate) mod pki;
 pub(crate) mod restore;
 
-use anyhow::Context;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 
 use crate::cluster;
 
-/// Where the site's own Secrets are.
-const NAMESPACE: &str = "muster-system";
+/// Where the site's own Secrets and Leases are.
+pub(crate) const NAMESPACE: &str = "muster-system";
 
-/// The site's own Secrets, whose namespace is made if need be.
-pub(crate) async fn secrets(client: &Client) -> anyhow::Result<Api<Secret>> {
-    let metadata = ObjectMeta { name: Some(NAMESPACE.into()), ..ObjectMeta::default() };
-    match Api::all(client.clone())
+/// The name of the Deployment, of its Service, and of what else the manifest makes.
+pub(crate) const NAME: &str = "muster";
+
+/// The site's own Secrets.
+pub(crate) fn secrets(client: &Client) -> Api<Secret> {
+    Api::namespaced(client.clone(), NAMESPACE)
+}
+
+pub(crate) async fn ensure_namespace(client: &Client, name: &str) -> kube::Result<()> {
+    let namespaces = Api::<Namespace>::all(client.clone());
+    if namespaces.get_opt(name).await?.is_some() {
+        return Ok(());
+    }
+    let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+    match namespaces
         .create(&PostParams::default(), &Namespace { metadata, ..Namespace::default() })
         .await
     {
-        Err(error) if !cluster::has_code(&error, 409) => {
-            Err(error).context("cannot create the service's namespace")
-        }
-        _ => Ok(Api::namespaced(client.clone(), NAMESPACE)),
+        Err(error) if !cluster::has_code(&error, 409) => Err(error),
+        _ => Ok(()),
     }
+}
+
+/// For the operator's commands. No controller asks.
+pub(crate) async fn is_embedded(client: &Client) -> kube::Result<bool> {
+    Ok(client.apiserver_version().await?.git_version.contains("+kube-store-"))
 }

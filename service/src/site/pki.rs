@@ -4,8 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use axum_server::tls_rustls::RustlsConfig;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
+use kube::Client;
+use kube::api::ApiResource;
+use kube::runtime::watcher::{self, Event};
 use muster_assisted_api::config::SITE_NAME;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -13,10 +18,11 @@ use rcgen::{
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use tokio::sync::watch;
 
-use crate::cluster;
+use crate::cluster::{self, Changes};
 
-const SECRET_NAME: &str = "muster-ca";
+pub(crate) const SECRET_NAME: &str = "muster-ca";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How often a running service replaces its certificate.
@@ -32,21 +38,93 @@ pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
-impl Authority {
+/// The CA as its Secret has it now. A restore replaces it under a running service.
+pub(crate) struct Trust {
+    authority: watch::Sender<Arc<Authority>>,
+    pub(crate) changes: Changes,
+}
+
+impl Trust {
     /// Loads the CA, making it at the first start.
-    pub(crate) async fn load(secrets: &Api<Secret>) -> anyhow::Result<Self> {
-        let make = || {
-            let key = KeyPair::generate()?;
-            let certificate = authority_parameters().self_signed(&key)?.pem();
-            let entries = [("ca.crt", certificate.as_str()), ("ca.key", &key.serialize_pem())];
-            Ok(cluster::new_secret(SECRET_NAME.into(), "ca", &entries))
-        };
-        let secret = cluster::ensure_secret(secrets, SECRET_NAME, make)
-            .await
-            .context("cannot load the site's CA")?;
-        let key = KeyPair::from_pem(cluster::secret_entry(&secret, "ca.key")?)
+    pub(crate) async fn follow(client: &Client) -> anyhow::Result<Arc<Self>> {
+        let secret = cluster::ensure_secret(&super::secrets(client), SECRET_NAME, new_secret).await;
+        let this =
+            Arc::new(Self::new(Authority::read(&secret.context("cannot load the site's CA")?)?));
+        let config = watcher::Config::default().fields(&format!("metadata.name={SECRET_NAME}"));
+        let mut events =
+            cluster::events(client, &ApiResource::erase::<Secret>(&()), super::NAMESPACE, config);
+        let follower = Arc::clone(&this);
+        tokio::spawn(async move {
+            while let Some(event) = events.next().await {
+                if let Event::Apply(raw) | Event::InitApply(raw) = event {
+                    raw.read().iter().for_each(|secret| follower.take(secret));
+                }
+            }
+        });
+        Ok(this)
+    }
+
+    fn new(authority: Authority) -> Self {
+        Self { authority: watch::Sender::new(Arc::new(authority)), changes: Changes::default() }
+    }
+
+    fn take(&self, secret: &Secret) {
+        match Authority::read(secret) {
+            Ok(new) if new.certificate_pem == self.authority().certificate_pem => {}
+            Ok(new) => {
+                tracing::info!("the site has another CA");
+                self.authority.send_replace(Arc::new(new));
+                self.changes.announce("");
+            }
+            Err(error) => tracing::warn!("the CA stays as it was: {error:#}"),
+        }
+    }
+
+    pub(crate) fn authority(&self) -> Arc<Authority> {
+        Arc::clone(&self.authority.borrow())
+    }
+
+    /// Gives `tls` a new certificate after each `period`, and whenever the CA is replaced. It never completes.
+    pub(crate) async fn keep_current(
+        &self,
+        tls: &RustlsConfig,
+        names: &[String],
+        period: Duration,
+        mut on_new_authority: impl FnMut(&Authority),
+    ) {
+        let mut changes = self.authority.subscribe();
+        loop {
+            let is_new = tokio::time::timeout(period, changes.changed()).await.is_ok();
+            let authority = self.authority();
+            match authority.server_config(names) {
+                Ok(config) => tls.reload_from_config(config),
+                Err(error) => tracing::warn!("cannot renew the server's certificate: {error:#}"),
+            }
+            if is_new {
+                on_new_authority(&authority);
+            }
+        }
+    }
+}
+
+/// A certificate as text.
+pub fn pem(der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+}
+
+fn new_secret() -> anyhow::Result<Secret> {
+    let key = KeyPair::generate()?;
+    let certificate = authority_parameters().self_signed(&key)?.pem();
+    let entries = [("ca.crt", certificate.as_str()), ("ca.key", &key.serialize_pem())];
+    Ok(cluster::new_secret(SECRET_NAME.into(), "ca", &entries))
+}
+
+impl Authority {
+    pub(crate) fn read(secret: &Secret) -> anyhow::Result<Self> {
+        let key = KeyPair::from_pem(cluster::secret_entry(secret, "ca.key")?)
             .context("the CA's key is damaged")?;
-        let certificate_pem = cluster::secret_entry(&secret, "ca.crt")?.to_owned();
+        let certificate_pem = cluster::secret_entry(secret, "ca.crt")?.to_owned();
         Ok(Self { certificate_pem, issuer: Issuer::new(authority_parameters(), key) })
     }
 
@@ -95,4 +173,27 @@ fn name_and_date(parameters: &mut CertificateParams, name: &str, days: u32) {
     // A hardware clock that keeps local time can be a day behind.
     parameters.not_before = (SystemTime::now() - DAY * 2).into();
     parameters.not_after = (SystemTime::now() + DAY * days).into();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_servers_certificate_is_replaced_again_and_again() {
+        let trust = Trust::new(Authority::read(&new_secret().unwrap()).unwrap());
+        let tls = RustlsConfig::from_config(trust.authority().server_config(&[]).unwrap());
+        let three_renewals = async {
+            for _ in 0..3 {
+                let before = tls.get_inner();
+                while Arc::ptr_eq(&before, &tls.get_inner()) {
+                    tokio::task::yield_now().await;
+                }
+            }
+        };
+        tokio::select! {
+            () = trust.keep_current(&tls, &[], Duration::from_millis(1), |_| panic!("the CA is the same")) => panic!("it has ended"),
+            renewed = tokio::time::timeout(Duration::from_secs(600), three_renewals) => renewed.unwrap(),
+        }
+    }
 }

@@ -3,17 +3,19 @@
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::Context;
-use kube::api::ListParams;
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::bare_metal::{ERASE_ONCE, REBOOT};
 use muster_assisted_api::lifecycle;
-use muster_assisted_api::resources::Agent;
+use muster_assisted_api::resources::{Agent, BareMetalHost};
+use serde_json::json;
 
 use super::data_dir::DataDir;
 use crate::cluster;
 
 const WITNESS: &str = "witness";
 
-/// Suspends every unspent approval if the folder was copied here, by whatever tool.
+/// Suspends every unspent approval and drops every one-time consent if the folder was copied here, by whatever tool.
 ///
 /// The witness holds the time at which the file `version` last changed. A copy has the same witness and a newer file,
 /// as no tool can set that time. Both are rewritten at each start, so that no tool skips them as unchanged.
@@ -29,13 +31,18 @@ pub(crate) async fn settle(folder: &DataDir, client: &Client) -> anyhow::Result<
             let notices =
                 lifecycle::restore(&mut status.record, &agent.spec.request(), cluster::now());
             if agent.status.as_ref() != Some(&status) {
-                let api = Api::<Agent>::namespaced(
-                    client.clone(),
-                    &agent.namespace().unwrap_or_default(),
-                );
+                let api = cluster::beside(client, &agent);
                 cluster::patch_status(&api, &agent, agent.status.as_ref(), &status).await?;
             }
             notices.into_iter().for_each(|notice| cluster::publish(client, &agent, notice));
+        }
+        for host in Api::<BareMetalHost>::all(client.clone()).list(&ListParams::default()).await? {
+            if host.has_consent() || host.annotations().contains_key(REBOOT) {
+                let (api, name) =
+                    (cluster::beside::<BareMetalHost>(client, &host), host.name_any());
+                let patch = json!({"metadata": {"annotations": {REBOOT: null, ERASE_ONCE: null}}});
+                api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+            }
         }
     }
     folder.write_version()?;

@@ -7,7 +7,6 @@ mod report;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use muster_assisted_api::bare_metal::{self, Action, BmcFacts, Plan, Situation};
 use muster_assisted_api::lifecycle::Notice;
@@ -49,7 +48,7 @@ struct Tender {
 }
 
 pub(super) async fn run(hosts: Arc<Hosts>, object: Arc<BareMetalHost>) {
-    let api = Api::namespaced(hosts.client.clone(), &object.namespace().unwrap_or_default());
+    let api = cluster::beside(&hosts.cluster.client, &*object);
     let status = object.status.clone().unwrap_or_default();
     let mut tender =
         Tender { hosts, api, object, status, sighting: None, resume_at: Instant::now() };
@@ -68,7 +67,8 @@ pub(super) async fn run(hosts: Arc<Hosts>, object: Arc<BareMetalHost>) {
 impl Tender {
     /// Takes in edits. False once the object is gone.
     fn refresh(&mut self) -> bool {
-        let stored = self.hosts.bare_metal.objects.get(&ObjectRef::from_obj(&*self.object));
+        let (namespace, name) = cluster::address(&*self.object);
+        let stored = self.hosts.bare_metal.objects.get(&namespace, &name);
         let Some(stored) = stored.filter(|stored| stored.metadata.uid == self.object.metadata.uid)
         else {
             return false;
@@ -86,24 +86,32 @@ impl Tender {
         if asked(&newer) != asked(&self.object) {
             (self.sighting, self.resume_at) = (None, Instant::now());
         }
+        let is_fetched = |host: &BareMetalHost| {
+            host.status.as_ref().is_some_and(|status| status.history.iso_fetched)
+        };
+        if is_fetched(&newer) && !is_fetched(&self.object) {
+            lock(&self.hosts.bare_metal.fetches).insert(self.tag(), true);
+        }
         self.object = newer;
     }
 
-    /// Stands in this host's ISO URL, so that a fetch shows which BMC made it.
     fn tag(&self) -> String {
-        self.object.uid().unwrap_or_default().chars().take(8).collect()
+        super::tag(&self.object).into()
     }
 
     fn iso_url(&self) -> Option<String> {
-        let infra_env =
-            self.hosts.infra_envs.get(&self.object.namespace()?, self.object.infra_env()?)?;
+        let infra_env = self
+            .hosts
+            .infra_envs
+            .objects
+            .get(&self.object.namespace()?, self.object.infra_env()?)?;
         let (folder, file) =
             infra_env.status.as_ref()?.iso_download_url.as_ref()?.rsplit_once('/')?;
         Some(format!("{folder}/{}/{file}", self.tag()))
     }
 
     fn notify(&self, notice: Notice) {
-        cluster::publish(&self.hosts.client, &*self.object, notice);
+        cluster::publish(&self.hosts.cluster.client, &*self.object, notice);
     }
 
     /// One round: look, pair, decide, and do at most one thing.
@@ -157,7 +165,7 @@ impl Tender {
             self.status.provisioning.state = "registering".into();
             self.store().await?;
         }
-        let prepared = login::prepare(&self.hosts.client, &self.object).await?;
+        let prepared = login::prepare(&self.hosts.cluster.client, &self.object).await?;
         if self.status.history.refused_login.as_ref() == Some(&prepared.version) {
             return Err(BmcError::Credentials.into());
         }

@@ -52,7 +52,7 @@ impl Tender {
                 self.sighting = None;
                 return conflict(rival);
             }
-            let agents = Api::<Agent>::namespaced(self.hosts.client.clone(), &namespace);
+            let agents = Api::<Agent>::namespaced(self.hosts.cluster.client.clone(), &namespace);
             match agents
                 .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
                 .await

@@ -1,0 +1,85 @@
+//! `muster backup` and `muster restore`.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use muster_service::backup;
+
+use crate::connection::Connection;
+
+#[derive(clap::Args)]
+pub(crate) struct BackupArguments {
+    #[command(flatten)]
+    connection: Connection,
+    /// The file to write, or - for standard output. It holds every key and password of the site
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RestoreArguments {
+    #[command(flatten)]
+    connection: Connection,
+    /// What `muster backup` wrote, or - for standard input
+    file: PathBuf,
+    /// Take the backup's CA although this site has InfraEnvs, whose ISOs and hosts then trust it no more
+    #[arg(long)]
+    replace_ca: bool,
+}
+
+fn is_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+pub(crate) async fn save(
+    BackupArguments { connection, file }: BackupArguments,
+) -> anyhow::Result<()> {
+    let client = connection.open().await?.client;
+    let count = if is_stream(&file) {
+        backup::save(&client, BufWriter::new(io::stdout())).await?
+    } else {
+        // An older backup stays until the new one is whole. Only its owner can read it.
+        let unwritable = || format!("cannot write {}", file.display());
+        ensure!(
+            file.metadata().map_or(true, |old| old.is_file()),
+            "{} is not a file; name one, or give -",
+            file.display()
+        );
+        let path = std::path::absolute(&file).with_context(unwritable)?;
+        let new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))
+            .with_context(unwritable)?;
+        let count = backup::save(&client, BufWriter::new(new.as_file())).await?;
+        new.as_file().sync_all().and_then(|()| Ok(new.persist(&path)?)).with_context(unwritable)?;
+        count
+    };
+    Ok(writeln!(io::stderr(), "Saved {count} objects.")?)
+}
+
+pub(crate) async fn restore(
+    RestoreArguments { connection, file, replace_ca }: RestoreArguments,
+) -> anyhow::Result<()> {
+    let client = connection.open().await?.client;
+    let restored = if is_stream(&file) {
+        backup::restore(&client, io::stdin().lock(), replace_ca).await?
+    } else {
+        let input = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        backup::restore(&client, BufReader::new(input), replace_ca).await?
+    };
+    let mut out = io::stdout();
+    writeln!(out, "Restored {} objects, and kept {} that exist.", restored.made, restored.kept)?;
+    if restored.suspended > 0 {
+        writeln!(
+            out,
+            "Unspent approvals are suspended: {}. Look at those hosts, and approve them again.",
+            restored.suspended
+        )?;
+    }
+    if restored.has_new_ca {
+        writeln!(
+            out,
+            "The site now has the backup's CA. The service writes its ca.crt, and any kubeconfig of its own, again."
+        )?;
+    }
+    Ok(())
+}

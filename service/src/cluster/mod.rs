@@ -1,0 +1,119 @@
+//! The few ways in which every controller uses the Kubernetes API.
+
+mod control;
+mod events;
+mod mirror;
+pub(crate) mod ownership;
+mod secrets;
+mod watch;
+
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use control::{Again, control};
+pub(crate) use events::{event, publish};
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
+pub(crate) use mirror::{Changes, Mirror};
+pub(crate) use secrets::{SECRET_LABEL, ensure_secret, new_secret, secret_entry, secret_purpose};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+pub(crate) use watch::{Keeper, RESTORING, Raw, events, is_restoring};
+
+use crate::replicas::Replicas;
+
+/// A namespace and a name in it.
+pub(crate) type Address = (String, String);
+
+/// The API, as far as it is this service's business.
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    pub(crate) client: Client,
+    pub(crate) replicas: Arc<Replicas>,
+    /// The namespaces that it is confined to; none if it is not.
+    pub(crate) namespaces: Arc<[String]>,
+    /// The definitions that are absent or another operator's. It sees no object of those kinds.
+    pub(crate) left_alone: Arc<[String]>,
+}
+
+/// Locks `mutex`. What our mutexes guard is whole after every statement, so a panic elsewhere spoils nothing.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The time, in the whole seconds that Kubernetes stores.
+pub(crate) fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}
+
+/// Orders the versions of one object.
+pub(crate) fn version(object: &impl Resource) -> Option<u128> {
+    object.meta().resource_version.as_ref()?.parse().ok()
+}
+
+/// Whether the API answered with this HTTP status.
+pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}
+
+/// The API of the namespace that `object` is in.
+pub(crate) fn beside<K>(client: &Client, object: &impl Resource) -> Api<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    Api::namespaced(client.clone(), object.meta().namespace.as_deref().unwrap_or_default())
+}
+
+pub(crate) fn address(object: &impl ResourceExt) -> Address {
+    (object.namespace().unwrap_or_default(), object.name_any())
+}
+
+/// Stores `next` as the status of `object`, unless that has changed since it was read.
+pub(crate) async fn patch_status<K, S>(
+    api: &Api<K>,
+    object: &K,
+    stored: Option<&S>,
+    next: &S,
+) -> kube::Result<K>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+    S: Serialize,
+{
+    let patch = json!({
+        "metadata": {"resourceVersion": object.resource_version()},
+        "status": merge_patch(&json!(stored), json!(next)),
+    });
+    api.patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
+}
+
+/// The JSON merge patch that turns `old` into `new`.
+fn merge_patch(old: &Value, new: Value) -> Value {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            let removed = old.keys().filter(|key| !new.contains_key(*key));
+            let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
+            for (key, value) in new.into_iter().filter(|(key, value)| old.get(key) != Some(value)) {
+                let change = merge_patch(old.get(&key).unwrap_or(&Value::Null), value);
+                patch.insert(key, change);
+            }
+            Value::Object(patch)
+        }
+        (_, new) => new,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_patch_holds_only_the_changes_and_removes_what_is_gone() {
+        let old = json!({"same": [1], "gone": 1, "inner": {"same": 1, "gone": 2, "list": [1, 2]}});
+        let new = json!({"same": [1], "inner": {"same": 1, "list": [1]}, "new": {"a": 1}});
+        let patch = json!({"gone": null, "inner": {"gone": null, "list": [1]}, "new": {"a": 1}});
+        assert_eq!(merge_patch(&old, new), patch);
+    }
+}

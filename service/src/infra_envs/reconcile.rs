@@ -1,0 +1,166 @@
+//! Making an InfraEnv's boot media. Every replica does that for itself; only the leader writes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use muster_assisted_api::config::AgentConfig;
+use muster_assisted_api::lifecycle::Notice;
+use muster_assisted_api::resources::InfraEnv;
+use muster_image::BaseImage;
+
+use super::credentials::{self, Credentials};
+use super::status::{Served, status};
+use super::{Environment, InfraEnvs, Iso, config, networks};
+use crate::cluster::{self, Again, lock};
+use crate::limits::Rate;
+use crate::media;
+
+const RETRY: Duration = Duration::from_secs(5);
+
+impl InfraEnvs {
+    pub(super) async fn reconcile(self: Arc<Self>, object: Arc<InfraEnv>) -> kube::Result<Again> {
+        let (client, is_leader) = (&self.cluster.client, self.cluster.replicas.is_leader());
+        let served = match self.prepare(&object, is_leader).await {
+            Ok(served) => served,
+            Err(error) => match error.downcast::<kube::Error>() {
+                // What was served goes on being served, so the status stays as it is.
+                Ok(error) if !cluster::has_code(&error, 403) => return Err(error),
+                Ok(error) => Err(error.to_string()),
+                Err(error) => Err(format!("{error:#}")),
+            },
+        };
+        let status = status(&object, &served, cluster::now());
+        if is_leader && object.status.as_ref() != Some(&status) {
+            cluster::patch_status(
+                &cluster::beside(client, &*object),
+                &*object,
+                object.status.as_ref(),
+                &status,
+            )
+            .await?;
+            let before = object.status.as_ref().map_or(&[][..], |status| &status.enrolment_tokens);
+            for was in before {
+                let notice = match status.enrolment_tokens.iter().find(|now| now.name == was.name) {
+                    None => Notice::normal(
+                        "TokenRevoked",
+                        format!("The enrolment token {} is revoked", was.name),
+                    ),
+                    Some(now) if now.expired && !was.expired => Notice::warning(
+                        "TokenExpired",
+                        format!("The enrolment token {} has expired", was.name),
+                    ),
+                    Some(_) => continue,
+                };
+                cluster::publish(client, &*object, notice);
+            }
+        }
+        let expiries = status
+            .enrolment_tokens
+            .iter()
+            .filter(|token| !token.expired)
+            .filter_map(|token| token.expires);
+        // A second late, as the status is made in whole seconds.
+        let waits = expiries.map(|time| {
+            Timestamp::now().duration_until(time).unsigned_abs() + Duration::from_secs(1)
+        });
+        Ok(waits.chain(served.is_err().then_some(RETRY)).min())
+    }
+
+    /// Lets hosts enrol. The inner error is why there are no media, which does not stop those that have booted.
+    async fn prepare(
+        &self,
+        object: &InfraEnv,
+        is_leader: bool,
+    ) -> anyhow::Result<Result<Served, String>> {
+        let address = cluster::address(object);
+        let before = lock(&self.environments).get(&address).cloned();
+        let selected = networks::select(object, self.network_configs.within(&address.0));
+        // A mistake in one NMStateConfig must not release the hosts that wait for theirs.
+        let networks = match &selected {
+            Ok(selected) => selected.networks.clone(),
+            Err(_) => before.as_ref().map(|before| before.networks.clone()).unwrap_or_default(),
+        };
+        let site = AgentConfig {
+            url: self.addresses.hosts.clone(),
+            ca: self.trust.authority().certificate_pem.clone(),
+            static_networks: networks.clone(),
+            ..AgentConfig::default()
+        };
+        let plan =
+            selected.and_then(|selected| Ok((config::complete(site, object)?, selected.unused)));
+        let Credentials { id, tokens } = if is_leader {
+            Credentials::settle(
+                &self.cluster.client,
+                object,
+                plan.as_ref().ok().map(|(config, _)| config),
+            )
+            .await?
+        } else {
+            let secret = self.secrets.get(&address.0, &credentials::secret_name(object));
+            Credentials::read(&*secret.context("its Secret has not been made yet")?, object)?
+        };
+
+        let made = plan.and_then(|(config, unused)| {
+            let (base, arguments) = (self.base_image()?, config::kernel_arguments(&object.spec));
+            let media = tokens.iter().map(|(name, token)| {
+                let config = AgentConfig {
+                    infra_env_id: id.clone(),
+                    token: token.clone(),
+                    ..config.clone()
+                };
+                Ok((
+                    name.clone(),
+                    base.personalise(&config, &arguments).map_err(|error| error.to_string())?,
+                ))
+            });
+            Ok((media.collect::<Result<BTreeMap<_, _>, String>>()?, unused))
+        });
+        let isos = tokens.into_iter().map(|(name, token)| {
+            let key = media::key_for(&token);
+            let media = made.as_ref().ok().and_then(|(media, _)| media.get(&name).cloned());
+            Iso {
+                url: media::url(&self.addresses.media, &key),
+                key_hash: key.hash(),
+                token_hash: token.hash(),
+                name,
+                media,
+            }
+        });
+        let isos: Vec<_> = isos.collect();
+        let place = |iso: &Iso| {
+            Some((iso.name.clone(), (iso.url.clone(), iso.media.as_ref()?.iso().etag().into())))
+        };
+        let served = made
+            .map(|(_, unused)| Served { places: isos.iter().filter_map(place).collect(), unused });
+
+        let has_changed = before.as_ref().is_none_or(|before| before.networks != networks);
+        let rate = before.map_or_else(
+            || Arc::new(Rate::per_second(self.enrolment_rate)),
+            |before| Arc::clone(&before.rate),
+        );
+        let environment =
+            Environment { uid: object.metadata.uid.clone(), id, isos, networks, rate };
+        lock(&self.environments).insert(address.clone(), Arc::new(environment));
+        if has_changed {
+            self.network_changes.announce(&address.0);
+        }
+        Ok(served)
+    }
+
+    /// Looks for the base image until there is one, so that it can be built while the service runs.
+    pub(super) fn base_image(&self) -> Result<BaseImage, String> {
+        let mut base = lock(&self.base);
+        if let Some(open) = base.as_ref() {
+            return Ok(open.clone());
+        }
+        let folder = self.base_folders.iter().find(|folder| folder.exists()).ok_or_else(|| {
+            let tried: Vec<_> =
+                self.base_folders.iter().map(|folder| folder.display().to_string()).collect();
+            format!("there is no base image in {}; run `muster image build`", tried.join(" or "))
+        })?;
+        Ok(base.insert(BaseImage::open(folder).map_err(|error| error.to_string())?).clone())
+    }
+}

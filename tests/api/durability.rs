@@ -1,0 +1,145 @@
+//! What the service has acknowledged stays.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{approval, populate};
+use crate::lab::{Run, Site, eventually_says, isolate_mounts};
+
+fn create_secret(site: &Site, name: &str) -> Command {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"filler": "x".repeat(5000)}});
+    let mut curl = site.api("/api/v1/namespaces/lab/secrets");
+    curl.args(["--json", &secret.to_string()]);
+    curl
+}
+
+fn assert_intact(site: &Site) {
+    let check = "import sqlite3, sys; print(sqlite3.connect(sys.argv[1]).execute('PRAGMA integrity_check').fetchone()[0])";
+    assert_eq!(
+        Command::new("python3").args(["-c", check]).arg(site.path("data/store.db")).succeed(),
+        "ok"
+    );
+}
+
+#[test]
+fn a_full_disk_gives_errors_and_no_damage() {
+    let mut site = Site::empty(&[]);
+    isolate_mounts();
+    std::fs::create_dir(site.path("data")).unwrap();
+    Command::new("mount")
+        .args(["-t", "tmpfs", "-o", "size=24m", "tmpfs"])
+        .arg(site.path("data"))
+        .succeed();
+    site.start_service();
+    site.enter_namespace();
+    let hosts = populate(&site, "--hosts 1");
+    let agent = site.await_agent();
+    site.await_condition("installprofile/tiny", "Ready", "True");
+
+    std::fs::write(site.path("data/filler"), vec![1; 24 << 20]).unwrap_err();
+    let refused = (0..)
+        .find(|number| create_secret(&site, &format!("s{number}")).attempt().is_err())
+        .unwrap();
+    assert!(create_secret(&site, "more").fail().contains("full"));
+    let late = site.simulate("late", &site.config("lab"), "--hosts 1 --first 1");
+    eventually_says("full", || late.log());
+    site.curl(&site.iso_url("lab")).arg("--head").succeed();
+
+    std::fs::remove_file(site.path("data/filler")).unwrap();
+    site.await_agents(2);
+    site.patch(&agent.object(), approval());
+    site.await_stage(&agent, "Done");
+    assert_eq!(hosts.log().matches("enrolled as").count(), 1);
+    assert_eq!(site.kubectl("get secrets -o name").succeed().matches("secret/s").count(), refused);
+    site.kill_service();
+    assert_intact(&site);
+    Command::new("umount").arg(site.path("data")).succeed();
+}
+
+mod full {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_hundred_kills_under_load_lose_no_acknowledged_write() {
+        let mut site = Site::start();
+        site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
+        site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+        let (config, mut fleets, mut secrets, mut approved) =
+            (site.config("lab"), Vec::new(), Vec::new(), Vec::new());
+        let enrolled = |site: &Site| {
+            let log = std::fs::read_to_string(site.path("hosts.log")).unwrap();
+            let ids = log.split("enrolled as ").skip(1).filter_map(|rest| rest.get(..36));
+            ids.map(|id| crate::lab::Agent { id: id.into() }).collect::<Vec<_>>()
+        };
+        let mut random = 0x5eed_u64;
+        for round in 0..100 {
+            if round % 5 == 0 {
+                fleets.push(site.simulate(
+                    "hosts",
+                    &config,
+                    &format!("--hosts 25 --first {} --write-seconds 2", round * 5),
+                ));
+            }
+            random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            let (service, site_ref, waiting) =
+                (site.take_replica(0), &site, enrolled(&site).split_off(approved.len()));
+            std::thread::scope(|scope| {
+                let create = |writer| {
+                    let names = (0..).map(move |number| format!("s-{round}-{writer}-{number}"));
+                    scope.spawn(move || {
+                        names
+                            .take_while(|name| create_secret(site_ref, name).attempt().is_ok())
+                            .collect::<Vec<_>>()
+                    })
+                };
+                let writers = [0, 1].map(create);
+                let approve = |agent: &crate::lab::Agent| {
+                    let patch = [
+                        "-X",
+                        "PATCH",
+                        "-H",
+                        "Content-Type: application/merge-patch+json",
+                        "--data",
+                    ];
+                    site_ref
+                        .api(&agent.path())
+                        .args(patch)
+                        .arg(json!({"spec": approval()}).to_string())
+                        .attempt()
+                        .is_ok()
+                };
+                let approver = scope
+                    .spawn(move || waiting.into_iter().take_while(approve).collect::<Vec<_>>());
+                std::thread::sleep(Duration::from_millis(50 + (random >> 33) % 900));
+                drop(service);
+                secrets.extend(writers.into_iter().flat_map(|writer| writer.join().unwrap()));
+                approved.extend(approver.join().unwrap());
+            });
+            site.start_service();
+        }
+
+        assert!(
+            secrets.len() > 100 && approved.len() > 25,
+            "there was no load: {} {}",
+            secrets.len(),
+            approved.len()
+        );
+        let stored = site.kubectl("get secrets -o name").succeed() + "\n";
+        assert!(secrets.iter().all(|name| stored.contains(&format!("/{name}\n"))));
+        site.await_agents(500);
+        // A host whose enrolment or install had been lost would have enrolled, or written, a second time.
+        for agent in &approved {
+            site.await_stage(agent, "Done");
+            assert_eq!(
+                fleets[0].log().matches(&format!("{} writes its disk", agent.id)).count(),
+                1
+            );
+        }
+        assert_eq!(enrolled(&site).len(), 500);
+        site.kill_service();
+        assert_intact(&site);
+    }
+}

@@ -6,17 +6,17 @@ use crate::lab::{Disk, Firmware, Machine, Run, Site, Vm};
 
 #[test]
 fn bios_boots_from_a_stick() {
-    boot_from_stick(Firmware::Bios, "bios NotSupported");
+    boot_from_stick(Firmware::Bios);
 }
 
 #[test]
 fn uefi_boots_from_a_stick() {
-    boot_from_stick(Firmware::Uefi, "uefi NotSupported");
+    boot_from_stick(Firmware::Uefi);
 }
 
 #[test]
 fn secure_boot_boots_from_a_stick() {
-    boot_from_stick(Firmware::SecureBoot, "uefi Enabled");
+    boot_from_stick(Firmware::SecureBoot);
 }
 
 #[test]
@@ -25,13 +25,13 @@ fn secure_boot_boots_from_a_cd() {
     infra_env_with_arguments(&site);
     let vm =
         Machine::new(&site, 1, Firmware::SecureBoot).with_cd(&site.download_iso("lab")).power_on();
-    assert_booted(&site, &vm, "uefi Enabled");
+    assert_booted(&site, &vm, Firmware::SecureBoot);
     let lockdown = vm.run("root", "dmesg | grep -i 'locked down'");
     assert!(lockdown.contains("Secure Boot"), "{lockdown}");
 }
 
 /// The stick does not call itself removable, so only what it holds can keep it from being the sole disk.
-fn boot_from_stick(firmware: Firmware, mode: &str) {
+fn boot_from_stick(firmware: Firmware) {
     let site = Site::start();
     infra_env_with_arguments(&site);
     site.profile("tiny", &site.tiny_image("tiny.raw"), json!({"firstBoot": "none"}));
@@ -42,7 +42,7 @@ fn boot_from_stick(firmware: Firmware, mode: &str) {
         .with("-device qemu-xhci")
         .with_disk(&stick, "usb-storage,serial=STICK,bootindex=1")
         .power_on();
-    assert_booted(&site, &vm, mode);
+    assert_booted(&site, &vm, firmware);
 
     let agent = site.await_agent();
     site.patch(
@@ -64,9 +64,16 @@ pub(super) fn infra_env_with_arguments(site: &Site) {
     site.infra_env("lab", json!({"kernelArguments": changes}));
 }
 
-/// `mode` is the boot mode and the state of Secure Boot.
-fn assert_booted(site: &Site, vm: &Vm, mode: &str) {
+fn assert_booted(site: &Site, vm: &Vm, firmware: Firmware) {
     let boot = &site.status(&site.await_agent())["inventory"]["boot"];
+    // Whether the plain OVMF is built with Secure Boot depends on the distribution.
+    let has_secure_boot = || vm.run("root", "ls /sys/firmware/efi/efivars").contains("SecureBoot-");
+    let mode = match firmware {
+        Firmware::Bios => "bios NotSupported",
+        Firmware::Uefi if has_secure_boot() => "uefi Disabled",
+        Firmware::Uefi => "uefi NotSupported",
+        Firmware::SecureBoot => "uefi Enabled",
+    };
     let text = |field: &str| boot[field].as_str().unwrap();
     assert_eq!(format!("{} {}", text("currentBootMode"), text("secureBootState")), mode);
     assert_has_arguments(&vm.run("root", "cat /proc/cmdline"));

@@ -149,7 +149,7 @@ fn a_hot_plugged_disk_with_4096_byte_sectors_takes_only_an_image_made_for_them()
     let site = site_with_tiny_image();
     let mut vm = Machine::new(&site, 1, Firmware::Bios)
         .with_cd(&site.download_iso("lab"))
-        .with("-device pcie-root-port,id=slot,chassis=1 -no-reboot")
+        .with("-device pcie-root-port,id=bay,chassis=1 -no-reboot")
         .power_on();
     let agent = site.await_agent();
     let disk = Disk::blank(&site, "native", 128);
@@ -167,7 +167,7 @@ fn a_hot_plugged_disk_with_4096_byte_sectors_takes_only_an_image_made_for_them()
     vm.command("device_del", json!({"id": "plugged"}));
     await_listed(&site, &agent, (0, "disks"), is_plugged);
     let mac = "52:54:00:00:02:01";
-    vm.command("device_add", json!({"driver": "e1000e", "bus": "slot", "mac": mac, "romfile": ""}));
+    vm.command("device_add", json!({"driver": "e1000e", "bus": "bay", "mac": mac, "romfile": ""}));
     await_listed(&site, &agent, (1, "interfaces"), |nic| nic["macAddress"] == mac);
     vm.command("device_add", device);
     await_disk(&site, &agent, |disk| is_plugged(disk) && disk["contents"]["blank"] == true);

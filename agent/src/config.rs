@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 use muster_assisted_api::config::{AgentConfig, CONFIG_VERSION};
+use muster_assisted_api::text;
 
 const LARGEST: u64 = 16 << 20;
 
@@ -21,17 +22,10 @@ pub fn load(path: &Path) -> anyhow::Result<AgentConfig> {
 }
 
 fn parse(bytes: &[u8]) -> anyhow::Result<AgentConfig> {
-    // Windows shells save redirected output with a byte order mark, and some as UTF-16.
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
+    let text = text::decode(bytes).context("it is not UTF-8 text")?;
     let value: serde_json::Value = serde_json::from_str(&text).context("it is not JSON")?;
-    let version = value.get("version").and_then(serde_json::Value::as_u64).unwrap_or(1);
+    let version = value.get("version").map_or(Some(1), serde_json::Value::as_u64);
+    let version = version.context(r#"its "version" is not a plain number, such as 1"#)?;
     ensure!(
         version <= CONFIG_VERSION.into(),
         "it has version {version}, which only a newer agent can read"
@@ -69,6 +63,7 @@ mod tests {
     #[test]
     fn a_newer_or_incomplete_file_is_refused_by_name() {
         assert!(parse(br#"{"version":99}"#).unwrap_err().to_string().contains("version 99"));
+        assert!(parse(br#"{"version":"1"}"#).unwrap_err().to_string().contains(r#""version""#));
         let numeric_token = FIRST_VERSION.replace(r#""t""#, "12345");
         assert_eq!(
             parse(numeric_token.as_bytes()).unwrap_err().to_string(),

@@ -84,11 +84,17 @@ impl Access {
             &self.password_file
         };
         let text = read_text(path).context("cannot read the --password-file")?;
-        let password = text.trim_end_matches(['\r', '\n']);
+        let (password, rest) = text.split_once(['\r', '\n']).unwrap_or((&text, ""));
         ensure!(
-            !password.is_empty() && !password.contains('\n'),
+            !password.is_empty() && rest.trim().is_empty(),
             "the --password-file must hold the password alone, on one line"
         );
+        // It may be meant, so it is not trimmed.
+        if password.trim() != password {
+            tracing::warn!(
+                "the --password-file's line starts or ends with a space, which is sent too"
+            );
+        }
         Ok(password.to_owned())
     }
 
@@ -105,10 +111,10 @@ impl Access {
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    let length = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
+    let mut bytes = Vec::new();
+    let length = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(length as u64 <= MAX_FILE_BYTES, "it is larger than 1 MiB");
-    Ok(text)
+    muster_assisted_api::text::decode(&bytes).context("it is not UTF-8 text; save it as that")
 }
 
 /// A file that is made before the first request, so that a bad path is found while nothing has changed.

@@ -21,11 +21,11 @@ impl Rig {
         (options.quirks, options.running) = (quirks.to_vec(), true);
         let mock = MockBmc::start(options).await.unwrap();
         let rig = Self { address: mock.address(), mock, folder: tempfile::tempdir().unwrap() };
-        rig.set_password(&format!("{PASSWORD}\r\n"));
+        rig.set_password(format!("{PASSWORD}\r\n"));
         rig
     }
 
-    fn set_password(&self, text: &str) {
+    fn set_password(&self, text: impl AsRef<[u8]>) {
         std::fs::write(self.folder.path().join("password"), text).unwrap();
     }
 
@@ -151,6 +151,22 @@ async fn mistakes_are_named_and_change_nothing() {
     rig.address = format!("ipmi://root:{PASSWORD}@{}", rig.mock.socket());
     rig.fails(&boot, "redfish-virtualmedia, idrac-virtualmedia, ilo5-virtualmedia").await;
     assert_eq!((rig.mock.truth().writes, rig.mock.truth().failed_logins), (vec![], 1));
+}
+
+#[tokio::test]
+async fn a_password_file_saved_on_windows_costs_no_failed_login() {
+    let rig = Rig::new(&[]).await;
+    let marked = format!("\u{feff}{PASSWORD}\r\n \r\n");
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [marked.as_bytes(), &utf16] {
+        rig.set_password(bytes);
+        rig.succeeds("power").await;
+    }
+    for bytes in [&utf16[2..], b"caf\xe9"] {
+        rig.set_password(bytes);
+        rig.fails("power", "not UTF-8").await;
+    }
+    assert_eq!(rig.mock.truth().failed_logins, 0);
 }
 
 #[tokio::test]

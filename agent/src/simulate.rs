@@ -46,6 +46,9 @@ pub struct Arguments {
     /// How many seconds a host takes to write its disk
     #[arg(long, value_name = "N", default_value_t = 0)]
     write_seconds: u16,
+    /// How many processors a host has
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    cpus: u16,
 }
 
 /// Runs until it is stopped. An installed host calls back and falls silent, as a real one does.
@@ -58,6 +61,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
             let service = Service::new(&config, &Secret::generate(), Clock::new(None).into())?;
             let host = Imaginary {
                 number,
+                cpus: arguments.cpus,
                 write_seconds: arguments.write_seconds,
                 contents: Mutex::new(blank()),
             };
@@ -74,6 +78,7 @@ fn blank() -> DiskContents {
 
 struct Imaginary {
     number: u32,
+    cpus: u16,
     write_seconds: u16,
     contents: Mutex<DiskContents>,
 }
@@ -157,7 +162,7 @@ impl Machine for Imaginary {
         let inventory = Inventory {
             hostname: format!("sim-{}", self.number),
             cpu: Cpu {
-                count: 32,
+                count: self.cpus.into(),
                 frequency: 2400.,
                 flags: CPU_FLAGS.split_whitespace().map(String::from).collect(),
                 model_name: "Imaginary CPU".into(),

@@ -11,6 +11,8 @@ pub mod inventory;
 pub mod lifecycle;
 pub mod orders;
 pub mod pin;
+#[cfg(feature = "resources")]
+pub mod pools;
 pub mod proxy;
 pub mod quantity;
 #[cfg(feature = "resources")]

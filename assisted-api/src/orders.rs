@@ -124,4 +124,19 @@ pub struct InstallBundle {
     pub callback_path: String,
     /// The token for that call.
     pub callback_token: Secret,
+    /// More files for the installed system.
+    pub files: Vec<BundleFile>,
+    /// Those of them that are systemd units to enable.
+    pub units: Vec<String>,
+}
+
+/// A file for the installed system, owned by root.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BundleFile {
+    /// An absolute path.
+    pub path: String,
+    /// Its permission bits.
+    pub mode: u32,
+    /// Its text.
+    pub contents: Secret,
 }

@@ -45,6 +45,8 @@ pub mod step {
     /// Erase a disk. The argument is an [`EraseOrder`](crate::orders::EraseOrder), the reply's output a
     /// [`Receipt`](crate::orders::Receipt).
     pub const ERASE: &str = "muster-erase";
+    /// Try to connect to some ports. The argument is a list of `HOST:PORT`; a reply that fails says which and why.
+    pub const REACH: &str = "muster-reach";
     /// Show the host's state on its console. The argument is a [`StatusLine`](super::StatusLine).
     pub const STATUS: &str = "muster-status";
 }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod bmc;
+mod cluster;
 mod connection;
 mod image;
 mod infra_env;
@@ -17,6 +18,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+
+/// With the C library's allocator, a quarter of the service's time goes to building and freeing JSON.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Turns bare machines into installed hosts.
 #[derive(Parser)]
@@ -40,6 +45,10 @@ enum Command {
     Restore(backup::RestoreArguments),
     /// Work with operators' tokens on the embedded store.
     Token(token::Arguments),
+    /// Work with the Kubernetes clusters that hosts join.
+    Cluster(cluster::Arguments),
+    /// Print the administrator's kubeconfig of a HostedCluster.
+    Kubeconfig(cluster::KubeconfigArguments),
     /// Work with InfraEnvs, which are discovery ISOs.
     #[command(name = "infraenv")]
     InfraEnv(infra_env::Arguments),
@@ -86,6 +95,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Backup(arguments) => runtime.block_on(backup::save(arguments)),
         Command::Restore(arguments) => runtime.block_on(backup::restore(arguments)),
         Command::Token(arguments) => runtime.block_on(token::run(arguments)),
+        Command::Cluster(arguments) => runtime.block_on(cluster::run(arguments)),
+        Command::Kubeconfig(arguments) => runtime.block_on(cluster::kubeconfig(arguments)),
         Command::InfraEnv(arguments) => runtime.block_on(infra_env::run(arguments)),
         Command::Bmc(arguments) => runtime.block_on(bmc::run(arguments)),
         Command::Image(arguments) => image::run(arguments),

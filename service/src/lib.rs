@@ -15,6 +15,7 @@ pub mod manifest;
 mod media;
 mod metrics;
 mod options;
+mod pools;
 mod profiles;
 mod replicas;
 mod rest;
@@ -29,6 +30,7 @@ pub use infra_envs::operator::{
     add_enrolment_token, agent_config, revoke_enrolment_token, settled_infra_env,
 };
 pub use options::{Options, Storage};
+pub use pools::credentials::cluster_kubeconfig;
 pub use serve::serve;
 pub use site::kubeconfig::kubeconfig;
 pub use site::pki::pem;

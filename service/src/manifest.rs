@@ -10,6 +10,7 @@ use crate::site::addresses::origin;
 use crate::site::{NAME, NAMESPACE, pki};
 
 const AGENT_GROUP: &str = "agent-install.openshift.io";
+const OWN_GROUP: &str = "muster.internal";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const READ: [&str; 3] = ["get", "list", "watch"];
 const HTTPS_PORT: u16 = 8443;
@@ -232,13 +233,19 @@ fn host_rules() -> Vec<Value> {
         rule(AGENT_GROUP, "agents", &["create", "patch", "delete"]),
         rule(AGENT_GROUP, "nmstateconfigs", &READ),
         rule("metal3.io", "baremetalhosts", &["patch"]),
+        rule(OWN_GROUP, "nodepools", &["patch"]),
+        rule(OWN_GROUP, "machines", &["create", "delete"]),
     ];
     rules.extend(
         ["agents", "infraenvs", "agentclassifications"]
             .into_iter()
             .flat_map(|kind| controlled(AGENT_GROUP, kind)),
     );
-    rules.extend(controlled("muster.internal", "installprofiles"));
+    rules.extend(
+        ["installprofiles", "hostedclusters", "nodepools", "machines"]
+            .into_iter()
+            .flat_map(|kind| controlled(OWN_GROUP, kind)),
+    );
     rules.extend(controlled("metal3.io", "baremetalhosts"));
     rules
 }

@@ -1,6 +1,5 @@
 //! Starting and stopping the service.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use axum::Router;
 use axum::middleware::from_fn;
 use axum::routing::get;
 use axum_server::tls_rustls::RustlsConfig;
+use futures::future::LocalBoxFuture;
 
 use crate::hosts::Hosts;
 use crate::infra_envs::InfraEnvs;
@@ -19,14 +19,29 @@ use crate::site::backend::Backend;
 use crate::site::data_dir::DataDir;
 use crate::site::kubeconfig;
 use crate::site::pki::{self, Authority, Trust};
-use crate::{Options, bare_metal, media, metrics, rest, service_configs};
+use crate::{Options, bare_metal, media, metrics, pools, rest, service_configs};
 
 /// How long requests under way get to finish. Agents resume whatever is cut off.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the service until `stop` completes.
-pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-    let mut stop = pin!(stop);
+pub async fn serve(
+    options: Options,
+    stop: impl Future<Output = ()> + 'static,
+) -> anyhow::Result<()> {
+    boxed(options, Box::pin(stop)).await
+}
+
+/// Keeps the service's code in this crate. A future that is not boxed is compiled again in the crate that polls it.
+#[inline(never)]
+fn boxed(
+    options: Options,
+    stop: LocalBoxFuture<'static, ()>,
+) -> LocalBoxFuture<'static, anyhow::Result<()>> {
+    Box::pin(run(options, stop))
+}
+
+async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow::Result<()> {
     let (service, listeners) = tokio::select! {
         started = Service::start(options) => started?,
         () = &mut stop => return Ok(()),
@@ -107,6 +122,7 @@ impl Service {
             InfraEnvs::start(cluster.clone(), &addresses, Arc::clone(&trust), &options).await;
         let hosts = Hosts::start(cluster.clone(), infra_envs, profiles, &options).await;
         tokio::spawn(bare_metal::supervise(Arc::clone(&hosts)));
+        pools::start(Arc::clone(&hosts)).await;
         service_configs::start(cluster).await;
         Ok((Self { options, folder, backend, addresses, trust, hosts }, listeners))
     }

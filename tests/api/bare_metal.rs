@@ -213,3 +213,29 @@ fn a_dead_bmc_holds_up_neither_its_object_nor_its_namespace() {
     rack.site.kubectl("delete namespace lab --timeout 5m").succeed();
     assert_eq!(rack.site.get("bmh --all-namespaces")["items"], json!([]));
 }
+
+#[test]
+fn a_pool_that_shrinks_has_the_bmc_boot_the_host_into_discovery_once() {
+    let rack = Rack::new(|_| {});
+    let (site, cluster) = (&rack.site, crate::lab::Kubernetes::start(&rack.site.path("cluster")));
+    site.patch("infraenv/lab", json!({"installProfileRef": null}));
+    site.join(&cluster, "tiny");
+    site.kubectl("scale nodepool example --replicas 1").succeed();
+    rack.create(|_| {});
+    rack.await_truth(|truth| truth.boots.len() == 1);
+    let _host = rack.boot_agent();
+    let agent = site.await_agent();
+    site.await_status(&agent, |status| status["install"]["hasBooted"] == true);
+    assert_eq!(rack.bmc.reboot(), Boot::Disk);
+    cluster.register("worker-0", &agent.id, json!({}));
+    site.await_stage(&agent, "Done");
+
+    site.kubectl("scale nodepool example --replicas 0").succeed();
+    rack.await_truth(|truth| matches!(truth.boots[..], [_, Boot::Disk, Boot::Iso(_)]));
+    assert_eq!(cluster.kubectl("get nodes -o name").succeed(), "");
+    rack.await_status("history", "isoBootTime");
+    assert_eq!(
+        (rack.status()["history"].get("ejectedFor"), rack.bmc.truth().boots.len()),
+        (None, 3)
+    );
+}

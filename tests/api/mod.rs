@@ -14,6 +14,7 @@ mod limits;
 mod networks;
 mod operators;
 mod parity;
+mod pools;
 mod profiles;
 mod readoption;
 mod replicas;

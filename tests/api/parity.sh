@@ -85,6 +85,17 @@ ok wait infraenv/a --for condition=ImageCreated --timeout 10m
 no patch infraenv a --type merge -p '{"spec": {"enrolmentTokens": [{"name": "a"}, {"name": "a"}]}}'
 no patch infraenv a --type merge -p '{"spec": {"enrolmentTokens": [{"name": "a", "expires": "soon"}]}}'
 
+# Scaling
+ok create -f - <<<'{"apiVersion": "muster.internal/v1", "kind": "NodePool", "metadata": {"name": "a"},
+    "spec": {"clusterName": "none", "installProfileRef": {"name": "none"}}}'
+ok wait nodepool/a --for condition=Ready=false --timeout 10m
+ok scale nodepool a --replicas 2
+no scale nodepool a --replicas 3 --current-replicas 1
+no scale nodepool a --replicas 5001
+no scale agent a --replicas 1
+ok get nodepools
+ok get nodepool a --subresource scale -o 'jsonpath={.spec} {.status}{"\n"}'
+
 # Secrets
 ok create secret generic s --from-literal a=b
 ok patch secret s -p '{"stringData": {"c": "d"}}'

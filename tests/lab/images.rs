@@ -16,7 +16,16 @@ impl Site {
     pub fn debian(&self) -> Image {
         let built = std::env::var("MUSTER_OS_IMAGE")
             .unwrap_or_else(|_| Command::new(workspace().join("scripts/os-image")).succeed());
-        std::os::unix::fs::symlink(built, self.path("www/debian")).unwrap();
+        self.publish_debian(&built)
+    }
+
+    /// The folder of that Debian with kubeadm, kubelet and containerd. Building it needs the real network.
+    pub fn node_image_folder() -> String {
+        Command::new(workspace().join("scripts/os-image")).arg("--node").succeed()
+    }
+
+    pub fn publish_debian(&self, folder: &str) -> Image {
+        std::os::unix::fs::symlink(folder, self.path("www/debian")).unwrap();
         Image {
             url: self.url_of("debian/debian.raw.zst"),
             checksum: self.url_of("debian/SHA256SUMS"),

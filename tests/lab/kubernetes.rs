@@ -11,7 +11,7 @@ pub struct Kubernetes {
     controllers: Vec<Daemon>,
     api_server: Option<Daemon>,
     _etcd: Daemon,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
 }
 
 const ADMIN_TOKEN: &str = "the-clusters-administrator";
@@ -38,6 +38,7 @@ impl Kubernetes {
         let mut this =
             Self { controllers: Vec::new(), api_server: None, _etcd: etcd, folder: folder.into() };
         this.start_api_server();
+        this.write_admin_kubeconfig(&folder.join("admin.kubeconfig"));
         this
     }
 
@@ -49,13 +50,16 @@ impl Kubernetes {
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--token-auth-file=tokens.csv",
-            "--authorization-mode=RBAC",
-            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement,NodeRestriction",
             "--enable-bootstrap-token-auth",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
         ]);
+        command.args(
+            self.folder.join("client-ca.crt").exists().then_some("--client-ca-file=client-ca.crt"),
+        );
         let mut api_server = Daemon::start(&mut command, &self.folder.join("api-server.log"));
         eventually(|| {
             api_server.assert_running();
@@ -72,12 +76,21 @@ impl Kubernetes {
 
     /// Those that clean up, and those that make a Deployment's pods. No pod runs, as there is no node.
     pub fn start_controllers(&mut self) {
-        let kubeconfig = self.folder.join("controllers.kubeconfig");
-        self.write_admin_kubeconfig(&kubeconfig);
-        let mut command = Command::new("kube-controller-manager");
-        command.args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"]).arg(kubeconfig);
-        command.arg("--controllers=namespace,garbagecollector,deployment,replicaset");
-        self.controllers.push(Daemon::start(&mut command, &self.folder.join("controllers.log")));
+        self.start_component(
+            "kube-controller-manager",
+            "--controllers=namespace,garbagecollector,deployment,replicaset",
+        );
+    }
+
+    pub(super) fn start_component(&mut self, program: &str, arguments: &str) {
+        let mut command = Command::new(program);
+        command
+            .args(["--leader-elect=false", "--secure-port=0", "--kubeconfig=admin.kubeconfig"])
+            .args(arguments.split(' '));
+        self.controllers.push(Daemon::start(
+            command.current_dir(&self.folder),
+            &self.folder.join(format!("{program}.log")),
+        ));
     }
 
     pub fn ca(&self) -> PathBuf {

@@ -1,5 +1,6 @@
 //! One test's world: a folder and a network of its own, a service, a web server and machines.
 
+mod control_plane;
 mod diagnosis;
 mod images;
 mod kubernetes;

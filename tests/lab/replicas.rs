@@ -31,6 +31,10 @@ impl Site {
         self.cluster.as_mut().unwrap()
     }
 
+    pub fn kubernetes(&self) -> &Kubernetes {
+        self.cluster.as_ref().unwrap()
+    }
+
     /// Applies what the `muster manifest` command prints, and prepares for that many replicas in place of its pods.
     pub fn install(&mut self, command: &str, replicas: usize) {
         let manifest = self.muster(command).succeed();

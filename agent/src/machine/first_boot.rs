@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_assisted_api::config::AgentConfig;
 use muster_assisted_api::orders::{FirstBootKind, InstallBundle, InstallOrder};
-use muster_writer::first_boot::{FirstBoot, Kind};
+use muster_writer::first_boot::{File, FirstBoot, Kind};
 use muster_writer::network::{Interface, Link, Network};
 
 use super::{callback, site_settings};
@@ -36,6 +36,10 @@ pub(super) fn gather(
     };
     data.files = callback::files(service, config, bundle);
     data.units = vec![callback::UNIT.into()];
+    data.files.extend(
+        bundle.files.iter().map(|file| File::new(&file.path, file.mode, file.contents.expose())),
+    );
+    data.units.extend_from_slice(&bundle.units);
     site_settings::add(config, &mut data);
     if let Some(encoded) = &bundle.user_data {
         data.user_data =

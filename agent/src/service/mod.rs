@@ -31,7 +31,7 @@ use uuid::Uuid;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(POLL_SECONDS + 10);
-const STEPS: [&str; 4] = [step::INVENTORY, step::INSTALL, step::ERASE, step::STATUS];
+const STEPS: [&str; 5] = [step::INVENTORY, step::INSTALL, step::ERASE, step::REACH, step::STATUS];
 
 /// The service, as one boot of one machine knows it.
 #[derive(Clone)]

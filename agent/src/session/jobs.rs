@@ -9,7 +9,7 @@ use muster_assisted_api::orders::{EraseOrder, InstallBundle, InstallOrder};
 use muster_assisted_api::rest::{Stage, Step, StepReply, step};
 use muster_assisted_api::text::plain;
 use serde::de::DeserializeOwned;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use super::retry::{Retry, insist};
 use super::{Machine, Running};
@@ -77,10 +77,12 @@ pub(super) async fn work(
     inventory: Inventory,
     mut steps: mpsc::UnboundedReceiver<Step>,
     running: &Running,
+    first_report: &Notify,
 ) -> bool {
     let mut worker = Worker { link, machine, reported: None };
     let (mut outcome, mut step_id) =
         (worker.report(inventory).await.map(|()| false), step::INVENTORY.to_owned());
+    first_report.notify_one();
     loop {
         match outcome {
             Ok(true) => return true,
@@ -125,6 +127,12 @@ impl<M: Machine> Worker<'_, M> {
         match step.step_type.as_str() {
             step::INSTALL => return self.install(argument(step)?).await,
             step::ERASE => self.erase(step).await?,
+            step::REACH => {
+                let outcome =
+                    super::reach::check(&argument::<Vec<_>>(step)?).await.map_err(Fault::Final);
+                outcome.iter().for_each(|()| tracing::info!("the control plane can be reached"));
+                self.reply(step::REACH, &step.step_id, outcome.as_ref()).await?;
+            }
             step::INVENTORY => self.report(self.machine.survey().await.inventory).await?,
             other => return Err(Fault::Final(format!("this agent has no step {other:?}"))),
         }

@@ -1,6 +1,7 @@
 //! The agent's conversation with the service, the same for a real machine and an imaginary one.
 
 mod jobs;
+mod reach;
 mod retry;
 
 use std::sync::{Mutex, PoisonError};
@@ -12,11 +13,14 @@ use muster_assisted_api::orders::{EraseOrder, InstallBundle, InstallOrder, Recei
 use muster_assisted_api::rest::{StatusLine, Step, step};
 use muster_assisted_api::text::plain;
 pub use retry::insist;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use self::retry::Retry;
 use crate::inventory::Machine as Survey;
 use crate::service::{Fault, Link, Service};
+
+/// How long the first poll waits for the first inventory. A host that does not poll within 15 s can lose its record.
+const FIRST_REPORT: Duration = Duration::from_secs(10);
 
 /// What a session needs of the machine that it speaks for.
 pub trait Machine: Sync {
@@ -59,7 +63,7 @@ pub trait Machine: Sync {
 pub async fn attend(service: &Service, machine: &impl Machine) {
     loop {
         let link = enrol(service, machine).await;
-        let running = Running::default();
+        let (running, first_report) = (Running::default(), Notify::new());
         let (queue, steps) = mpsc::unbounded_channel();
         // Beside the poll, since a disk that hangs must not make the host look silent.
         let mut work = std::pin::pin!(async {
@@ -74,11 +78,16 @@ pub async fn attend(service: &Service, machine: &impl Machine) {
                 link.id,
                 addresses.cloned().collect::<Vec<_>>().join(", ")
             );
-            jobs::work(&link, machine, survey.inventory, steps, &running).await
+            jobs::work(&link, machine, survey.inventory, steps, &running, &first_report).await
         });
+        let listening = async {
+            // One after the other they share a connection, and that is all that a waiting host costs the service.
+            let _ = tokio::time::timeout(FIRST_REPORT, first_report.notified()).await;
+            listen(&link, queue, &running).await
+        };
         tokio::select! {
             has_left = &mut work => if has_left { return },
-            fault = listen(&link, queue, &running) => {
+            fault = listening => {
                 tracing::warn!("{}", plain(&fault.to_string()));
                 // A job under way learns the same from its next report, and lets go of its disk.
                 if work.await {

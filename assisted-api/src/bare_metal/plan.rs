@@ -65,7 +65,8 @@ pub struct Plan {
     pub action: Option<Action>,
 }
 
-/// Decides. A machine that is on loses power only by `online`, by a reboot annotation, or while it idles in the ISO.
+/// Decides. A machine that is on loses power only by `online`, by a reboot annotation, when its pool has
+/// shrunk, or while it idles in the ISO.
 pub fn plan(situation: &Situation<'_>) -> Plan {
     let Situation { host, history, is_on, has_iso, .. } = *situation;
     let agent = situation.agent.ok().flatten();
@@ -86,13 +87,26 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
         host.infra_env().is_some() && history.ejected_for.as_ref() != Some(&install.id)
     });
     let eject = unejected.map(|install| Action::Eject(install.id.clone()));
+    // Only by the BMC that saw the install through. One that was added since needs a consent like any other.
+    let is_recalled = agent.and_then(Agent::record).is_some_and(|record| {
+        record.released.as_ref().is_some_and(|released| released.is_recalled)
+            && record
+                .install
+                .as_ref()
+                .is_some_and(|install| history.ejected_for.as_ref() == Some(&install.id))
+    });
     let has_failed = host.status.as_ref().is_some_and(|status| status.error_count > 0);
 
     let action = match installed {
         // A BMC that will not eject must still be able to switch the machine.
         _ if eject.is_some() && !has_failed => eject,
         _ if !is_on && reboots_once => Some(Action::EndReboot),
-        _ if is_on && may_power_off && reboots_once && wants_iso && !is_held_off => {
+        _ if is_on
+            && may_power_off
+            && (reboots_once || is_recalled)
+            && wants_iso
+            && !is_held_off =>
+        {
             (has_iso && situation.agent.is_ok()).then_some(Action::RestartIntoIso)
         }
         _ if is_on && may_power_off && (is_held_off || reboots_once) => {

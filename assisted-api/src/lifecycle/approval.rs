@@ -218,7 +218,7 @@ pub(super) fn profile<'a>(
                  spec.installProfileRef, or {APPROVE_AGAIN}"
             ));
         }
-        (None, None) => return Err("no InstallProfile is named; set spec.installProfileRef".into()),
+        (None, None) => return Err("no InstallProfile is named; set spec.installProfileRef, or let a NodePool bind the host".into()),
     };
     let missing =
         || format!("the InstallProfile {name} does not exist in this namespace; create it");

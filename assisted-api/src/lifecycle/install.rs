@@ -28,6 +28,7 @@ pub(super) fn start(
     let message =
         format!("Install {id} writes the InstallProfile {} to {}", ready.profile, ready.disk.id);
     let now = context.now;
+    host.record.released = None;
     host.record.install =
         Some(Install { id, callback_hash, stage_start_time: now, stage_update_time: now, ..ready });
     Ok(Notice::normal("InstallStarted", message))
@@ -97,10 +98,16 @@ pub(super) fn call_back(
     let install =
         install.ok_or(Rejection("the token is not that of the host's latest install".into()))?;
     install.returned_to_iso = false;
-    let is_news = install.stage != Stage::Done;
-    let info = "The installed system is running";
-    install.enter(Stage::Done, info.into(), 100, now);
-    Ok(is_news.then(|| Notice::normal("Installed", info)))
+    if install.cluster_id.is_none() {
+        return Ok(install.finish("The installed system is running", now));
+    }
+    if install.stage == Stage::Done || std::mem::replace(&mut install.has_booted, true) {
+        return Ok(None);
+    }
+    let info = "The installed system is running, and its Node is not Ready yet";
+    install.begun = true;
+    install.enter(Stage::Rebooting, info.into(), 95, now);
+    Ok(Some(Notice::normal("Booted", info)))
 }
 
 /// Ends the running install, if there is one.
@@ -118,6 +125,12 @@ impl Install {
             (self.stage, self.info, self.percent, self.stage_update_time) =
                 (stage, info, percent, now);
         }
+    }
+
+    pub(super) fn finish(&mut self, info: &str, now: Timestamp) -> Option<Notice> {
+        let is_news = self.stage != Stage::Done;
+        self.enter(Stage::Done, info.into(), 100, now);
+        is_news.then(|| Notice::normal("Installed", info))
     }
 
     fn fail(&mut self, why: String, now: Timestamp) -> Notice {

@@ -4,20 +4,24 @@
 //! for; [`install_order`] and [`erase_order`] are the only sources of leave to write a disk.
 
 mod approval;
+mod binding;
 mod choice;
 mod erasure;
 mod hints;
 mod inputs;
 mod install;
+mod reach;
 mod readiness;
 mod readoption;
 mod record;
 mod validations;
 
+pub use binding::{Binding, Leaving, Parting, PoolEvent, Released};
 pub use erasure::erase_order;
 pub use hints::RootDeviceHints;
 pub use inputs::{Context, EraseRequest, ImageFacts, Minimum, Profile, Request, Role};
 pub use install::install_order;
+pub use reach::Reach;
 pub use readiness::{Assessment, Wait, WaitKind, assess};
 pub use readoption::{RefusedReadoption, Resemblance, judge_readoption, resemblance};
 pub use record::{Approval, Choice, DiskErasure, Erasure, Install, Record};
@@ -100,6 +104,17 @@ pub enum Event {
         /// The hash of the token that it gave.
         token_hash: String,
     },
+    /// A pool acts.
+    Pool(PoolEvent),
+    /// A pool wants to know whether the host can reach each of these, as `HOST:PORT`.
+    Check(Vec<String>),
+    /// The host has found out.
+    Checked {
+        /// The step.
+        step_id: String,
+        /// What failed; empty if nothing did.
+        failure: String,
+    },
     /// The host is about to write for an erase step, or is still at it.
     Erasing {
         /// The step.
@@ -154,6 +169,7 @@ pub fn step(
     let mut notices = Vec::new();
     // First against the hardware that the operator saw: by the next inventory, /dev/sda may be another disk.
     settle(&mut host, request, context, &mut notices);
+    let is_binding = matches!(event, Event::Pool(PoolEvent::Bind(_)));
     match event {
         Event::Tick => return Ok((host, notices)),
         Event::Enrolled { enrolment, collides_with, is_twin } => {
@@ -176,7 +192,10 @@ pub fn step(
             host.hardware = Some(*hardware);
             host.record.inventory_is_current = true;
         }
-        Event::Consent => notices.push(approval::consent(&mut host, request, context)?),
+        Event::Consent => notices.push({
+            let request = host.record.effective(request);
+            approval::consent(&mut host, &request, context)?
+        }),
         Event::Start { install_id, callback_hash } => {
             notices.push(install::start(&mut host, request, context, install_id, callback_hash)?);
         }
@@ -193,6 +212,9 @@ pub fn step(
         Event::CalledBack { token_hash } => {
             notices.extend(install::call_back(&mut host.record, &token_hash, context.now)?)
         }
+        Event::Pool(event) => notices.extend(binding::apply(&mut host, request, context, event)?),
+        Event::Check(targets) => reach::ask(&mut host.record, targets, context.now),
+        Event::Checked { step_id, failure } => reach::answer(&mut host.record, &step_id, &failure),
         Event::Erasing { step_id, percent } => {
             erasure::progress(&mut host.record, &step_id, percent)?
         }
@@ -201,10 +223,25 @@ pub fn step(
         }
     }
     settle(&mut host, request, context, &mut notices);
+    let waits = if is_binding { assess(&host, request, context).waits } else { Vec::new() };
+    if !waits.is_empty() {
+        return Err(Rejection(
+            waits.into_iter().map(|wait| wait.message).collect::<Vec<_>>().join(" | "),
+        ));
+    }
     Ok((host, notices))
 }
 
 fn settle(host: &mut Host, request: &Request, context: &Context, notices: &mut Vec<Notice>) {
+    let request = &*host.record.effective(request);
+    if let Some(binding) = host
+        .record
+        .binding
+        .as_ref()
+        .filter(|binding| binding.initialises && host.record.may_have_joined())
+    {
+        host.record.founded = Some(binding.cluster_id.clone());
+    }
     if !request.approved {
         notices.extend(install::cancel(
             &mut host.record,
@@ -229,6 +266,10 @@ fn enrol(
     let message = format!("The machine enrolled through the InfraEnv {}", enrolment.infra_env);
     let is_reclaim = record.enrolment.replace(enrolment).is_some();
     record.inventory_is_current = false;
+    record.reach.clear();
+    if let Some(released) = &mut record.released {
+        (released.runs_old_system, released.is_recalled) = (false, false);
+    }
     if let Some(other) = collides_with {
         notices.push(collision(&other));
         record.collides_with = Some(other);
@@ -255,10 +296,16 @@ pub fn restore(record: &mut Record, request: &Request, now: Timestamp) -> Vec<No
     if request.approved {
         record.approval.get_or_insert_with(Approval::default);
     }
-    let is_unspent = record.can_spend(request.generation) || record.running_install().is_some();
+    // A host that a pool has released may be bound again on the approval that it has.
+    let is_unspent = record.can_spend(record.effective(request).generation)
+        || record.running_install().is_some()
+        || record.released.is_some()
+        || record.binding.as_ref().is_some_and(|binding| binding.leaving.is_some());
+    record.released.iter_mut().for_each(|released| released.is_recalled = false);
     let why = "the service's data was restored from a copy";
     erasure::abandon(record, why);
-    if is_unspent { distrust(record, why, now) } else { Vec::new() }
+    let notices = if is_unspent { distrust(record, why, now) } else { Vec::new() };
+    [notices, binding::stop_leaving(record, now)].concat()
 }
 
 fn distrust(record: &mut Record, why: &str, now: Timestamp) -> Vec<Notice> {

@@ -1,10 +1,12 @@
 //! Whether a host may be installed now, and all that it waits for if not.
 
 use super::approval::{self, APPROVE_AGAIN, DISK_FIELD};
+use super::binding;
 use super::choice::{self, Selector};
 use super::validations::{self, Outcome, Target, Validation};
 use super::{Context, Host, Install, Request, Role};
 use crate::hardware::{Disk, Hardware};
+use crate::orders::FirstBootKind;
 
 /// Who can end a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +58,7 @@ impl Request {
 /// Says what `host` waits for.
 pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
     let record = &host.record;
+    let request = &*record.effective(request);
     let mut waits = Vec::new();
     let mut wait = |kind, message: String| waits.push(Wait { kind, message });
 
@@ -67,7 +70,11 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
         Some(Some(why)) => {
             wait(WaitKind::Approval, format!("the approval is suspended: {why}; {APPROVE_AGAIN}"))
         }
-        Some(None) => {}
+        Some(None) => {
+            if let Err(why) = binding::check_reuse(record) {
+                wait(WaitKind::Approval, format!("{why}; for another use, {APPROVE_AGAIN}"));
+            }
+        }
     }
     let role = Role::parse(&request.role);
     match &role {
@@ -82,13 +89,23 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
             |why| wait(WaitKind::Service, format!("the InstallProfile {name} is not ready: {why}"));
         profile.image.as_ref().map_err(unready).ok()
     });
+    if record.binding.is_some()
+        && profile.is_some_and(|(_, profile)| profile.first_boot == FirstBootKind::None)
+    {
+        wait(
+            WaitKind::Mistake,
+            "the pool's InstallProfile has firstBoot: none, so nothing would join the host".into(),
+        );
+    }
+    // A pool's binding would name the mark, and give another install.
+    let awaits_pool = record.released.is_some() && profile.is_none();
     let disk = host.hardware.as_ref().and_then(|hardware| {
         let kind = if request.disk.is_empty() { WaitKind::Input } else { WaitKind::Mistake };
         disk(host, hardware, request, context).map_err(|why| wait(kind, why)).ok()?
     });
     let mark = disk.and_then(|disk| Some((disk, disk.install_id()?)));
     if let Some((disk, id)) =
-        mark.filter(|(_, id)| request.replace_install_id.as_deref() != Some(id))
+        mark.filter(|(_, id)| !awaits_pool && request.replace_install_id.as_deref() != Some(id))
     {
         let disk = disk.describe();
         wait(
@@ -100,9 +117,8 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
     }
     if record.running_install().is_some() {
         wait(WaitKind::Service, "an install is under way".into());
-    } else if !record.can_spend(request.generation) {
-        let next =
-            record.install.as_ref().map_or(0, |install| install.generation).saturating_add(1);
+    } else if !awaits_pool && !record.can_spend(request.generation) {
+        let next = record.spent_generation().saturating_add(1);
         wait(
             WaitKind::Input,
             format!("no install is left to spend; set spec.installGeneration to {next}"),
@@ -141,6 +157,7 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
             role: request.role.clone(),
             disk: pinned.clone(),
             replaces: request.replace_install_id.clone(),
+            cluster_id: record.binding.as_ref().map(|binding| binding.cluster_id.clone()),
             ..Install::default()
         }),
         _ => None,

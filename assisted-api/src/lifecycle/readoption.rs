@@ -59,7 +59,10 @@ impl Record {
     }
 
     fn check_can_be_given_up(&self) -> Result<(), &'static str> {
-        if self.install.is_some() || self.erasure.iter().any(|erasure| !erasure.disks.is_empty()) {
+        if self.install.is_some()
+            || self.binding.is_some()
+            || self.erasure.iter().any(|erasure| !erasure.disks.is_empty())
+        {
             Err("this Agent has an install or an erasure, whose record would be lost")
         } else if self.has_twin {
             Err("another machine has all of this one's facts, and could take the record instead")

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{EraseRequest, RefusedReadoption, Request, Resemblance};
+use super::{Binding, EraseRequest, Reach, RefusedReadoption, Released, Request, Resemblance};
 use crate::enrolment::Enrolment;
 use crate::orders::{FirstBootKind, Receipt};
 use crate::pin::PinnedDisk;
@@ -41,6 +41,18 @@ pub struct Record {
     /// The disk of the last withdrawn approval, by which a name that has since moved to another disk is noticed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub former_choice: Option<Choice>,
+    /// What a pool has made of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
+    /// Set from the end of a binding until the host is used again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released: Option<Released>,
+    /// The id of the cluster that its disk may have formed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub founded: Option<String>,
+    /// Its checks of control planes, the newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reach: Vec<Reach>,
     /// The latest install.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<Install>,
@@ -57,7 +69,11 @@ impl Record {
 
     /// Whether `generation` is above the last one that an install spent.
     pub fn can_spend(&self, generation: i64) -> bool {
-        generation > self.install.as_ref().map_or(0, |install| install.generation)
+        generation > self.spent_generation()
+    }
+
+    pub(super) fn spent_generation(&self) -> i64 {
+        self.install.as_ref().map_or(0, |install| install.generation)
     }
 
     /// The disk that the approval covers.
@@ -82,8 +98,13 @@ impl Record {
         // A request that was refused because the host ran its own system needs it in the live image.
         let wants_erasing = self.is_erasing()
             || self.erasure.as_ref().is_some_and(|erasure| erasure.refused.is_some());
+        let is_approved =
+            self.approval.as_ref().is_some_and(|approval| approval.suspended.is_none());
+        let is_wanted_back =
+            self.released.as_ref().is_some_and(|released| is_approved || !released.runs_old_system);
         self.install.as_ref().is_some_and(|install| install.is_written() && is_intact(install))
-            && !self.can_spend(request.generation)
+            && !self.can_spend(self.effective(request).generation)
+            && !is_wanted_back
             && !wants_erasing
     }
 
@@ -111,6 +132,9 @@ pub struct Approval {
     /// The disk that it covers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub choice: Option<Choice>,
+    /// The id of the only cluster that may still use it, after it has served there.
+    #[serde(rename = "keptForClusterID", skip_serializing_if = "Option::is_none")]
+    pub kept_for: Option<String>,
     /// Why it must be given again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended: Option<String>,
@@ -152,6 +176,12 @@ pub struct Install {
     /// The install that it may overwrite.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
+    /// The id of the cluster that it joins.
+    #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+    /// Whether it has called back, where that is not yet the end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_booted: bool,
     /// The hash of the token that the installed system calls back with.
     pub callback_hash: String,
     /// How far it has come.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, LocalReference, Reference};
 use crate::hardware::Hardware;
-use crate::lifecycle::{EraseRequest, Host, Record, Request, RootDeviceHints, Validation};
+use crate::lifecycle::{Binding, EraseRequest, Host, Record, Request, RootDeviceHints, Validation};
 
 /// What the operator asks of a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -21,9 +21,7 @@ use crate::lifecycle::{EraseRequest, Host, Record, Request, RootDeviceHints, Val
     status = "AgentStatus"
 )]
 #[kube(doc = "A machine that booted an InfraEnv's discovery ISO.")]
-#[kube(
-    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterDeploymentName.name"}"#
-)]
+#[kube(printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".status.binding.cluster"}"#)]
 #[kube(printcolumn = r#"{"name":"Approved","type":"boolean","jsonPath":".spec.approved"}"#)]
 #[kube(printcolumn = r#"{"name":"Role","type":"string","jsonPath":".status.role"}"#)]
 #[kube(
@@ -77,6 +75,15 @@ pub struct AgentSpec {
     /// approval is suspended, and this one is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub readopt: Option<String>,
+    /// In a pool: the name of its Node. Without it, the hostname.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    /// In a pool: which of its addresses its Node has. For two families, give two with a comma between.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_address: Option<String>,
+    /// In a pool: labels for its Node, beside the pool's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_labels: Option<BTreeMap<String, String>>,
     /// Accepted for upstream's sake; it has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_deployment_name: Option<Reference>,
@@ -95,9 +102,6 @@ pub struct AgentSpec {
     /// Accepted for upstream's sake; it has no effect.
     #[serde(rename = "ignitionEndpointHTTPHeaders", skip_serializing_if = "Option::is_none")]
     pub ignition_endpoint_http_headers: Option<BTreeMap<String, String>>,
-    /// Accepted for upstream's sake; it has no effect.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_labels: Option<BTreeMap<String, String>>,
     /// Accepted for upstream's sake; it has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fencing_credentials_secret_ref: Option<String>,
@@ -124,7 +128,7 @@ impl AgentSpec {
         }
     }
 
-    pub(super) fn ignored_fields(&self) -> [(&str, bool); 8] {
+    pub(super) fn ignored_fields(&self) -> [(&str, bool); 7] {
         [
             ("clusterDeploymentName", self.cluster_deployment_name.is_some()),
             ("machineConfigPool", self.machine_config_pool.is_some()),
@@ -132,7 +136,6 @@ impl AgentSpec {
             ("ignitionConfigOverrides", self.ignition_config_overrides.is_some()),
             ("ignitionEndpointTokenReference", self.ignition_endpoint_token_reference.is_some()),
             ("ignitionEndpointHTTPHeaders", self.ignition_endpoint_http_headers.is_some()),
-            ("nodeLabels", self.node_labels.is_some()),
             ("fencingCredentialsSecretRef", self.fencing_credentials_secret_ref.is_some()),
         ]
     }
@@ -229,6 +232,19 @@ impl Agent {
     /// What has been decided and done, if anything.
     pub fn record(&self) -> Option<&Record> {
         Some(&self.status.as_ref()?.record)
+    }
+
+    /// What a pool has made of it, if any has.
+    pub fn binding(&self) -> Option<&Binding> {
+        self.record()?.binding.as_ref()
+    }
+
+    /// The name that it would be installed with.
+    pub fn hostname(&self) -> String {
+        self.spec
+            .request()
+            .hostname_for(self.status.as_ref().and_then(|status| status.inventory.as_ref()))
+            .into()
     }
 
     /// Which replica hears from it.

@@ -19,6 +19,13 @@ const RETURNED: &str = "The host booted the discovery image instead of its insta
 const OVERDUE: &str = "The installed system has not called back. Look at its console. Likely causes: the firmware \
     does not boot this disk; the image has no cloud-init or Ignition, or no driver for the disk or NIC; the system \
     cannot reach the service";
+const NOT_JOINED: &str = "The installed system runs, and its Node is not Ready. On the host, see `journalctl -u muster-join`. \
+    A Node that has registered may lack a network plugin";
+const RELEASED: &str = "The host has left its pool and still runs the system that it had there. Boot it from the discovery image to use it again";
+
+fn overdue(install: &Install) -> (&'static str, &'static str) {
+    if install.has_booted { ("NodeNotReady", NOT_JOINED) } else { ("NoCallBack", OVERDUE) }
+}
 
 impl Install {
     /// Whether the installed system should have called back by `now`.
@@ -30,11 +37,13 @@ impl Install {
 impl Agent {
     /// The status that shows `host`.
     pub fn status_for(&self, host: Host, context: &Context) -> AgentStatus {
-        let request = self.spec.request();
+        let request = host.record.effective(&self.spec.request()).into_owned();
         let assessment = lifecycle::assess(&host, &request, context);
         // Once its install is spent a host is judged by that, until the operator asks for another.
         let spent = host.record.install.as_ref().filter(|_| {
-            host.record.running_install().is_some() || !host.record.can_spend(request.generation)
+            host.record.released.is_none()
+                && (host.record.running_install().is_some()
+                    || !host.record.can_spend(request.generation))
         });
         let report =
             Report { host: &host, request: &request, context, assessment: &assessment, spent };
@@ -47,7 +56,7 @@ impl Agent {
         report.validated(&mut conditions);
         report.requirements_met(&mut conditions);
         report.installed(&mut conditions);
-        conditions.set("Bound", false, "Unbound", "The host belongs to no cluster");
+        report.bound(&mut conditions);
         report.warnings(&mut conditions);
         conditions.name_ignored(&self.spec.ignored_fields());
 
@@ -112,26 +121,56 @@ impl Report<'_> {
         install.returned_to_iso && (self.context.connected || install.stage != Stage::Done)
     }
 
+    fn runs_old_system(&self) -> bool {
+        self.host.record.released.as_ref().is_some_and(|released| released.runs_old_system)
+    }
+
+    fn bound(&self, conditions: &mut Conditions<'_>) {
+        let (holds, reason, message) = match &self.host.record.binding {
+            Some(binding) if binding.leaving.is_some() => {
+                (false, "Unbinding", format!("The host is leaving the cluster {}", binding.cluster))
+            }
+            Some(binding) => (
+                true,
+                "Bound",
+                format!("The host is the Machine {}/{}", binding.namespace, binding.machine),
+            ),
+            None if self.runs_old_system() => {
+                (false, "UnbindingPendingUserAction", RELEASED.into())
+            }
+            None => (false, "Unbound", "The host belongs to no cluster".into()),
+        };
+        conditions.set("Bound", holds, reason, message);
+    }
+
     fn state(&self) -> DebugInfo {
         let waiting = || {
             self.waits(|_| true)
                 .map_or("Ready to install".into(), |waits| format!("Waiting: {waits}"))
         };
         let (state, state_info) = match self.spent {
+            None if self.runs_old_system() => ("unbinding-pending-user-action", RELEASED.into()),
             Some(install) if self.is_stuck_in_iso(install) => {
                 ("installing-pending-user-action", RETURNED.into())
             }
             Some(install) if install.is_overdue(self.context.now) => {
-                ("installing-in-progress", OVERDUE.into())
+                ("installing-in-progress", overdue(install).1.into())
             }
             Some(install) => match install.stage {
                 Stage::Starting => ("installing", install.stage.name().into()),
+                Stage::Rebooting if install.has_booted => {
+                    ("installing-in-progress", install.info.clone())
+                }
                 Stage::Writing | Stage::Rebooting => {
                     ("installing-in-progress", install.stage.name().into())
+                }
+                Stage::Done if install.cluster_id.is_some() => {
+                    ("added-to-existing-cluster", install.info.clone())
                 }
                 Stage::Done => ("installed", install.info.clone()),
                 Stage::Failed => ("error", failure(install)),
             },
+            None if self.host.record.binding.is_some() => ("binding", waiting()),
             None if !self.context.connected => ("disconnected-unbound", waiting()),
             None if self.has_outcome(Outcome::Pending) => ("discovering-unbound", waiting()),
             None if self.has_outcome(Outcome::Failure) => ("insufficient-unbound", waiting()),
@@ -173,17 +212,18 @@ impl Report<'_> {
     }
 
     fn connected(&self, conditions: &mut Conditions<'_>) {
-        let (reason, message) =
-            match (self.context.connected, self.spent.is_some_and(Install::is_written)) {
-                (true, _) => ("AgentIsConnected", "The agent is connected"),
-                (false, true) => {
-                    ("AgentIsDisconnected", "The host has left the discovery image, as it should")
-                }
-                (false, false) => (
-                    "AgentIsDisconnected",
-                    "The agent is silent; look at the host's power and console",
-                ),
-            };
+        let (reason, message) = match (
+            self.context.connected,
+            self.spent.is_some_and(Install::is_written) || self.runs_old_system(),
+        ) {
+            (true, _) => ("AgentIsConnected", "The agent is connected"),
+            (false, true) => {
+                ("AgentIsDisconnected", "The host has left the discovery image, as it should")
+            }
+            (false, false) => {
+                ("AgentIsDisconnected", "The agent is silent; look at the host's power and console")
+            }
+        };
         conditions.set("Connected", self.context.connected, reason, message);
     }
 
@@ -232,8 +272,10 @@ impl Report<'_> {
 
     fn warnings(&self, conditions: &mut Conditions<'_>) {
         let record = &self.host.record;
-        if self.spent.is_some_and(|install| install.is_overdue(self.context.now)) {
-            conditions.set("BootOverdue", true, "NoCallBack", OVERDUE);
+        if let Some((reason, message)) =
+            self.spent.filter(|install| install.is_overdue(self.context.now)).map(overdue)
+        {
+            conditions.set("BootOverdue", true, reason, message);
         }
         if let Some(network) =
             self.host.hardware.as_ref().and_then(|hardware| hardware.static_network.as_ref())

@@ -39,6 +39,9 @@ pub struct InfraEnvSpec {
     /// Labels for its Agents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_labels: Option<BTreeMap<String, String>>,
+    /// Other namespaces whose NodePools may bind its hosts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_pool_namespaces: Option<Vec<String>>,
     /// Whether new hosts start approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_approval: Option<AgentApproval>,

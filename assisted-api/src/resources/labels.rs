@@ -14,6 +14,12 @@ pub const BARE_METAL_HOST: &str = "agent-install.openshift.io/bmh";
 /// The annotation that says the same in full, as a name can be too long for a label.
 pub const PAIRED_WITH: &str = "muster.internal/paired-with";
 
+/// On Nodes and Machines: the HostedCluster that owns them.
+pub const CLUSTER: &str = "muster.internal/cluster";
+
+/// On Nodes and Machines: their NodePool.
+pub const POOL: &str = "muster.internal/pool";
+
 /// Upstream's labels for what a host is made of.
 pub fn from_hardware(hardware: &Hardware) -> BTreeMap<String, String> {
     let has_flag = |flag: &str| hardware.cpu.flags.iter().any(|known| known == flag);

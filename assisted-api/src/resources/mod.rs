@@ -7,10 +7,13 @@ mod agent_service_config;
 mod bare_metal_host;
 mod condition;
 mod enrolment_token;
+mod hosted_cluster;
 mod infra_env;
 mod install_profile;
 pub mod labels;
+mod machine;
 mod nm_state_config;
+mod node_pool;
 mod reference;
 
 pub use agent::{Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress, Presence};
@@ -26,6 +29,9 @@ pub use bare_metal_host::{
 };
 pub use condition::{Condition, Conditions};
 pub use enrolment_token::{EnrolmentToken, EnrolmentTokenStatus};
+pub use hosted_cluster::{
+    Distribution, HostedCluster, HostedClusterSpec, HostedClusterStatus, Initialiser,
+};
 pub use infra_env::{
     AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,
     KernelOperation, Proxy,
@@ -34,8 +40,10 @@ pub use install_profile::{
     ImageSource, InstallProfile, InstallProfileSpec, InstallProfileStatus, Requirements,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, ResourceExt};
+pub use machine::{Machine, MachineSpec, MachineStatus, Phase};
 pub use nm_state_config::{NmStateConfig, NmStateConfigSpec};
+pub use node_pool::{Autoscaling, Cooldown, NodePool, NodePoolSpec, NodePoolStatus, Taint, Unfit};
 pub use reference::{LocalReference, Reference};
 
 /// Ends the description of each of Muster's schemas. A label would outlast another operator's installer; this cannot.
@@ -51,6 +59,9 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         AgentClassification::crd(),
         AgentServiceConfig::crd(),
         BareMetalHost::crd(),
+        HostedCluster::crd(),
+        NodePool::crd(),
+        Machine::crd(),
     ];
     let versions = all.iter_mut().flat_map(|definition| &mut definition.spec.versions);
     for schema in
@@ -70,6 +81,11 @@ pub fn is_musters(definition: &CustomResourceDefinition) -> bool {
             .and_then(|schema| schema.description.as_ref())
             .is_some_and(|text| text.ends_with(MARK))
     })
+}
+
+/// An object's namespace and name.
+pub fn address(object: &impl ResourceExt) -> (String, String) {
+    (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

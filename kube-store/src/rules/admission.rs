@@ -157,7 +157,7 @@ pub(crate) fn admit_change(
         assign(&mut object, "status", sent["status"].take());
         object
     } else {
-        if kind.has_status {
+        if kind.has_status && sent["status"] != old["status"] {
             assign(&mut sent, "status", old["status"].clone());
         }
         keep_server_fields(old, &mut sent);

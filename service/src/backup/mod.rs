@@ -17,9 +17,10 @@ struct Kind {
     resource: ApiResource,
 }
 
-/// In the order in which they come back: each after those that it reads.
+/// In the order in which they come back: each after its owner and after those that it reads.
 fn kinds() -> Vec<Kind> {
-    const LAST: [&str; 3] = ["Agent", "InfraEnv", "BareMetalHost"];
+    const LAST: [&str; 6] =
+        ["Agent", "InfraEnv", "BareMetalHost", "NodePool", "Machine", "HostedCluster"];
     let mut kinds: Vec<_> = resources::definitions()
         .iter()
         .filter_map(|definition| {

@@ -13,9 +13,11 @@ use crate::hosts::frozen;
 use crate::{access, cluster, site};
 
 /// Where a spec can name a Secret of its namespace.
-const SECRET_REFERENCES: [&str; 4] = [
+const SECRET_REFERENCES: [&str; 6] = [
     "/spec/userDataRef/name",
     "/spec/pullSecretRef/name",
+    "/spec/kubeconfigRef/name",
+    "/spec/joinTokenRef/name",
     "/spec/bmc/credentialsName",
     "/spec/bmc/caRef/name",
 ];

@@ -17,7 +17,10 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 pub(crate) use mirror::{Changes, Mirror};
-pub(crate) use secrets::{SECRET_LABEL, ensure_secret, new_secret, secret_entry, secret_purpose};
+pub(crate) use muster_assisted_api::resources::address;
+pub(crate) use secrets::{
+    SECRET_LABEL, ensure_secret, is_left_over, new_secret, pick_entry, secret_entry, secret_purpose,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -37,6 +40,13 @@ pub(crate) struct Cluster {
     pub(crate) namespaces: Arc<[String]>,
     /// The definitions that are absent or another operator's. It sees no object of those kinds.
     pub(crate) left_alone: Arc<[String]>,
+}
+
+impl Cluster {
+    /// Whether the service works in `namespace`.
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|known| known == namespace)
+    }
 }
 
 /// Locks `mutex`. What our mutexes guard is whole after every statement, so a panic elsewhere spoils nothing.
@@ -67,10 +77,6 @@ where
     Api::namespaced(client.clone(), object.meta().namespace.as_deref().unwrap_or_default())
 }
 
-pub(crate) fn address(object: &impl ResourceExt) -> Address {
-    (object.namespace().unwrap_or_default(), object.name_any())
-}
-
 /// Stores `next` as the status of `object`, unless that has changed since it was read.
 pub(crate) async fn patch_status<K, S>(
     api: &Api<K>,
@@ -82,11 +88,22 @@ where
     K: Resource + Clone + DeserializeOwned + Debug,
     S: Serialize,
 {
-    let patch = json!({
-        "metadata": {"resourceVersion": object.resource_version()},
-        "status": merge_patch(&json!(stored), json!(next)),
-    });
-    api.patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
+    api.patch_status(
+        &object.name_any(),
+        &PatchParams::default(),
+        &status_patch(object, stored, next),
+    )
+    .await
+}
+
+pub(crate) fn status_patch<S: Serialize>(
+    object: &impl Resource,
+    stored: Option<&S>,
+    next: &S,
+) -> Patch<Value> {
+    let mut patch = json!({"metadata": {"resourceVersion": object.meta().resource_version}});
+    patch["status"] = merge_patch(&json!(stored), json!(next));
+    Patch::Merge(patch)
 }
 
 /// The JSON merge patch that turns `old` into `new`.

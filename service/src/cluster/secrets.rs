@@ -70,3 +70,14 @@ pub(crate) async fn ensure_secret(
 pub(crate) fn secret_purpose(secret: &impl ResourceExt) -> Option<&str> {
     secret.labels().get(SECRET_LABEL).map(String::as_str)
 }
+
+/// Whether `secret` is that of a deleted namesake of `owner`, and so must not come back to life.
+pub(crate) fn is_left_over(secret: &Secret, owner: &impl ResourceExt) -> bool {
+    secret.owner_references().iter().any(|named| Some(&named.uid) != owner.meta().uid.as_ref())
+}
+
+/// Out of a user's Secret: the entry under the first of `keys` that it has, or else its only one.
+pub(crate) fn pick_entry<T>(entries: &mut BTreeMap<String, T>, keys: &[&str]) -> Option<T> {
+    let named = keys.iter().find_map(|key| entries.remove(*key));
+    named.or_else(|| entries.pop_first().filter(|_| entries.is_empty()).map(|(_, value)| value))
+}

@@ -31,11 +31,19 @@ pub(crate) fn is_restoring(object: &impl ResourceExt) -> bool {
 /// cannot be read holds up no other.
 #[derive(Clone, Debug)]
 pub(crate) struct Raw {
-    metadata: ObjectMeta,
+    pub(crate) metadata: ObjectMeta,
     json: Box<RawValue>,
 }
 
 impl Raw {
+    /// The API of `object`, for a caller that knows what it wrote and needs only the new metadata.
+    pub(crate) fn api<K: Resource<DynamicType = ()>>(
+        client: &kube::Client,
+        object: &K,
+    ) -> Api<Self> {
+        Api::namespaced_with(client.clone(), &address(object).0, &ApiResource::erase::<K>(&()))
+    }
+
     pub(crate) fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Option<K> {
         let (namespace, name) = address(self);
         // The parser's own message could quote a secret.

@@ -5,11 +5,12 @@ use k8s_openapi::api::core::v1::Secret as SecretObject;
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use muster_assisted_api::config::Secret;
+use muster_assisted_api::orders::BundleFile;
 use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{cluster, profiles};
+use crate::{cluster, pools, profiles};
 
 pub(crate) const PURPOSE: &str = "install";
 const ENTRY: &str = "install.json";
@@ -23,6 +24,9 @@ pub(crate) struct Frozen {
     /// In Base64.
     pub(crate) user_data: Option<Secret>,
     pub(crate) callback_token: Secret,
+    /// What joins it to its cluster.
+    #[serde(default)]
+    pub(crate) join_files: Vec<BundleFile>,
 }
 
 fn name(install_id: &str) -> String {
@@ -43,6 +47,10 @@ impl Frozen {
             ssh_authorized_keys: infra_env.map(|object| object.spec.ssh_keys()).unwrap_or_default(),
             user_data: user_data.map(|bytes| Secret::new(BASE64_STANDARD.encode(bytes))),
             callback_token: Secret::generate(),
+            join_files: match agent.binding() {
+                Some(binding) => pools::ticket::files(client, agent, binding).await?,
+                None => Vec::new(),
+            },
         };
         let install_id = Uuid::new_v4().to_string();
         let mut secret = cluster::new_secret(

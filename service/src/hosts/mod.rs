@@ -7,6 +7,7 @@ mod presence;
 mod readopt;
 mod registry;
 mod slot;
+mod surroundings;
 mod update;
 
 use std::collections::HashMap;
@@ -165,7 +166,11 @@ impl Hosts {
 
     /// An empty namespace is all of them.
     fn schedule_within(self: &Arc<Self>, namespace: &str) {
-        let is_inside = |slot: &&Arc<Slot>| namespace.is_empty() || slot.address.0 == namespace;
+        let is_inside = |slot: &&Arc<Slot>| {
+            namespace.is_empty()
+                || slot.address.0 == namespace
+                || slot.agent().binding().is_some_and(|binding| binding.namespace == namespace)
+        };
         self.all().iter().filter(is_inside).for_each(|slot| self.schedule(slot));
     }
 

@@ -192,20 +192,11 @@ pub(crate) fn key_hash(agent: &Agent) -> Option<&str> {
     Some(&agent.record()?.enrolment.as_ref()?.key_hash)
 }
 
-/// The hostname that the Agent's host is to have.
-pub(super) fn hostname(agent: &Agent) -> String {
-    agent
-        .spec
-        .request()
-        .hostname_for(agent.status.as_ref().and_then(|status| status.inventory.as_ref()))
-        .into()
-}
-
 fn claimed_hostname(agent: &Agent) -> Vec<String> {
     agent
         .spec
         .approved
-        .then(|| hostname(agent))
+        .then(|| agent.hostname())
         .filter(|hostname| !hostname.is_empty())
         .into_iter()
         .collect()

@@ -8,14 +8,15 @@ use std::time::Instant;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use muster_assisted_api::enrolment::Liveness;
-use muster_assisted_api::lifecycle::{self, Context, Event, Host, Notice, Rejection};
-use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile, LocalReference, labels};
+use muster_assisted_api::lifecycle::{self, Context, Event, Host, Notice, PoolEvent, Rejection};
+use muster_assisted_api::resources::{Agent, InfraEnv, labels};
 use serde_json::json;
 
-use super::registry::{self, key_hash};
+use super::registry::key_hash;
+use super::surroundings::Snapshot;
 use super::{Frozen, Hosts, Slot};
 use crate::classifications;
-use crate::cluster::{self, lock};
+use crate::cluster::{self, Raw, lock};
 
 /// How often an update is tried against a newer Agent before the caller is told to come back.
 const ATTEMPTS: usize = 8;
@@ -44,13 +45,6 @@ pub(crate) enum Holder {
     },
 }
 
-/// A host's surroundings at one moment, with the objects that they were read from.
-struct Snapshot {
-    context: Context,
-    infra_env: Option<Arc<InfraEnv>>,
-    profiles: BTreeMap<String, Arc<InstallProfile>>,
-}
-
 impl Hosts {
     /// Applies `event` and returns once the outcome is stored.
     pub(crate) async fn apply(
@@ -74,7 +68,7 @@ impl Hosts {
     /// Whether `event` fits the host's state now. Nothing is stored.
     pub(crate) async fn accepts(&self, slot: &Slot, event: Event) -> bool {
         let agent = slot.agent();
-        let snapshot = self.snapshot(slot, &agent).await;
+        let snapshot = self.snapshot(slot, &agent, agent.binding()).await;
         snapshot.is_ok_and(|snapshot| {
             lifecycle::step(agent.host(), &agent.spec.request(), &snapshot.context, event).is_ok()
         })
@@ -98,7 +92,12 @@ impl Hosts {
         if !is_held {
             return Err(UpdateError::Gone);
         }
-        let mut context = self.snapshot(slot, &agent).await?.context;
+        let proposed = if let Event::Pool(PoolEvent::Bind(binding)) = &event {
+            Some(&**binding)
+        } else {
+            None
+        };
+        let mut context = self.snapshot(slot, &agent, agent.binding().or(proposed)).await?.context;
         let is_enrolment = matches!(event, Event::Enrolled { .. });
         context.connected |= is_enrolment;
         let (host, notices) =
@@ -132,7 +131,8 @@ impl Hosts {
         }
         let (agent, claim) = (slot.agent(), *lock(&slot.claim));
         let request = agent.spec.request();
-        let Snapshot { mut context, infra_env, profiles } = self.snapshot(slot, &agent).await?;
+        let Snapshot { mut context, infra_env, profiles } =
+            self.snapshot(slot, &agent, agent.binding()).await?;
         let event = self.readopt(&agent, &context).await?;
         let (mut host, mut notices) = lifecycle::step(agent.host(), &request, &context, event)?;
 
@@ -192,56 +192,6 @@ impl Hosts {
         self.read_again(slot).await.map(|()| true)
     }
 
-    async fn snapshot(&self, slot: &Slot, agent: &Agent) -> Result<Snapshot, UpdateError> {
-        let namespace = &slot.address.0;
-        let record = agent.record();
-        let enrolled_in = record
-            .and_then(|record| record.enrolment.as_ref())
-            .map(|enrolment| &enrolment.infra_env);
-        let is_new_approval =
-            agent.spec.approved && record.is_none_or(|record| record.approval.is_none());
-        let infra_env = match enrolled_in.or(agent.labels().get(labels::INFRA_ENV)) {
-            // An approval records the InfraEnv's profile, which may have been set a moment before.
-            Some(name) if is_new_approval && !name.is_empty() => {
-                Api::<InfraEnv>::namespaced(self.cluster.client.clone(), namespace)
-                    .get_opt(name)
-                    .await?
-                    .map(Arc::new)
-            }
-            Some(name) => self.infra_envs.objects.get(namespace, name),
-            None => None,
-        };
-        let shared = infra_env
-            .as_ref()
-            .and_then(|object| LocalReference::name_in(&object.spec.install_profile_ref));
-        let named = LocalReference::name_in(&agent.spec.install_profile_ref).or(shared);
-        let profiles: BTreeMap<_, _> = named
-            .and_then(|name| Some((name.to_owned(), self.profiles.objects.get(namespace, name)?)))
-            .into_iter()
-            .collect();
-
-        let mut context = Context::default();
-        context.now = cluster::now();
-        context.connected = slot.is_connected();
-        context.is_approved_unseen =
-            agent.paired_with().is_some() || agent.is_approved_by_manifest();
-        context.agent_uid = agent.uid().unwrap_or_default();
-        context.infra_env_profile = shared.map(str::to_owned);
-        context.profiles =
-            profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();
-        context.hostname_rival =
-            lock(&self.registry).hostname_rival(&slot.address, &registry::hostname(agent));
-        let enrolment = record.and_then(|record| record.enrolment.as_ref());
-        context.static_network = enrolment.and_then(|enrolment| {
-            self.infra_envs.static_network(
-                namespace,
-                &enrolment.infra_env,
-                &enrolment.identity.mac_addresses,
-            )
-        });
-        Ok(Snapshot { context, infra_env, profiles })
-    }
-
     async fn store(
         self: &Arc<Self>,
         agent: &Agent,
@@ -255,14 +205,20 @@ impl Hosts {
             status.presence.replica.clone_from(&self.cluster.replicas.me);
             status.presence.answered = status.presence.answered.max(probes);
         }
-        if agent.status.as_ref() != Some(&status) {
-            self.remember(
-                cluster::patch_status(&self.api(agent), agent, agent.status.as_ref(), &status)
-                    .await?,
-            );
-        }
         let was_running = agent.record().and_then(|record| record.running_install());
-        if let Some(ended) = was_running.filter(|_| status.record.running_install().is_none()) {
+        let ended = was_running.filter(|_| status.record.running_install().is_none());
+        if agent.status.as_ref() != Some(&status) {
+            let patch = cluster::status_patch(agent, agent.status.as_ref(), &status);
+            let stored = Raw::api(&self.cluster.client, agent)
+                .patch_status(&agent.name_any(), &PatchParams::default(), &patch)
+                .await?;
+            self.remember(Agent {
+                metadata: stored.metadata,
+                spec: agent.spec.clone(),
+                status: Some(status),
+            });
+        }
+        if let Some(ended) = ended {
             Frozen::discard(
                 &self.cluster.client,
                 &agent.namespace().unwrap_or_default(),
@@ -300,11 +256,14 @@ impl Hosts {
             .collect();
         if !wanted.is_empty() {
             let patch = json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted}});
-            self.remember(
-                self.api(agent)
-                    .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-                    .await?,
-            );
+            let stored = Raw::api(&self.cluster.client, agent)
+                .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+                .await?;
+            self.remember(Agent {
+                metadata: stored.metadata,
+                spec: agent.spec.clone(),
+                status: agent.status.clone(),
+            });
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use muster_assisted_api::config::{AgentConfig, Secret};
 use muster_assisted_api::resources::InfraEnv;
 
-use crate::cluster;
+use crate::cluster::{self, is_left_over};
 
 pub(super) const PURPOSE: &str = "enrolment";
 pub(super) const CONFIG_ENTRY: &str = "config.json";
@@ -27,11 +27,6 @@ pub(super) fn secret_name(object: &InfraEnv) -> String {
 
 fn token_entry(name: &str) -> String {
     format!("token.{name}")
-}
-
-/// A token that a deleted InfraEnv of the same name left behind must not come back to life.
-fn is_left_over(secret: &SecretObject, object: &InfraEnv) -> bool {
-    secret.owner_references().iter().any(|owner| Some(&owner.uid) != object.metadata.uid.as_ref())
 }
 
 impl Credentials {

@@ -157,10 +157,7 @@ pub(crate) async fn user_data(
     let secret = secret.with_context(|| {
         format!("the Secret {name} of spec.userDataRef does not exist; create it")
     })?;
-    let mut entries = secret.data.unwrap_or_default();
-    let named = USER_DATA_KEYS.iter().find_map(|key| entries.remove(*key));
-    let Some(data) =
-        named.or_else(|| entries.pop_first().filter(|_| entries.is_empty()).map(|(_, data)| data))
+    let Some(data) = cluster::pick_entry(&mut secret.data.unwrap_or_default(), &USER_DATA_KEYS)
     else {
         bail!(
             "the Secret {name} must hold the user data under the key userData, or have one key only"

@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use muster_assisted_api::lifecycle::{Event, Install};
 use muster_assisted_api::orders::InstallBundle;
+use muster_assisted_api::pools;
 use muster_assisted_api::resources::Agent;
 use muster_assisted_api::rest::{POLL_SECONDS, Progress, Stage, header};
 
@@ -56,6 +57,8 @@ pub(super) async fn bundle(caller: Caller) -> Result<Json<InstallBundle>, ApiErr
         user_data: frozen.user_data,
         callback_path: callback_path(namespace, name),
         callback_token: frozen.callback_token,
+        units: install.cluster_id.iter().map(|_| pools::join::UNIT.into()).collect(),
+        files: frozen.join_files,
     }))
 }
 

@@ -82,6 +82,8 @@ fn steps(agent: &Agent, known_tag: &str) -> Vec<Step> {
     if let Some((step_id, order)) = lifecycle::erase_order(record, &request) {
         steps.push(with(step::ERASE, step_id, &order));
     }
+    let unanswered = record.reach.iter().filter(|reach| reach.failure.is_none());
+    steps.extend(unanswered.map(|reach| with(step::REACH, reach.step_id(), &reach.targets)));
     steps.retain(|step| {
         record.enrolment.iter().any(|enrolment| enrolment.steps.contains(&step.step_type))
     });
@@ -89,23 +91,31 @@ fn steps(agent: &Agent, known_tag: &str) -> Vec<Step> {
 }
 
 pub(super) async fn reply(caller: Caller, body: Body) -> Result<StatusCode, ApiError> {
+    // Thousands may wait for their turn at once, so the text goes first.
+    let event = event(error::parse(body)?)?;
+    caller.report(event).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn event(reply: StepReply) -> Result<Event, ApiError> {
     fn output<T: DeserializeOwned>(reply: &StepReply) -> Result<T, ApiError> {
         serde_json::from_str(&reply.output)
             .map_err(|why| ApiError::bad_request(format!("the output is not valid: {why}")))
     }
-    let reply: StepReply = error::parse(body)?;
-    let event = match (reply.step_type.as_str(), reply.exit_code) {
+    Ok(match (reply.step_type.as_str(), reply.exit_code) {
         (step::INVENTORY, 0) => Event::Inventory(Box::new(output::<Inventory>(&reply)?.into())),
         (step::ERASE, 0) => Event::Erased { outcome: Ok(output(&reply)?), step_id: reply.step_id },
         (step::ERASE, _) => Event::Erased { outcome: Err(reply.error), step_id: reply.step_id },
+        (step::REACH, 0) => Event::Checked { step_id: reply.step_id, failure: String::new() },
+        (step::REACH, _) if !reply.error.is_empty() => {
+            Event::Checked { step_id: reply.step_id, failure: reply.error }
+        }
         (other, code) => {
             return Err(ApiError::bad_request(format!(
                 "no reply to {other:?} with exit code {code} is expected"
             )));
         }
-    };
-    caller.report(event).await?;
-    Ok(StatusCode::NO_CONTENT)
+    })
 }
 
 pub(super) async fn progress(caller: Caller, headers: HeaderMap) -> Result<(), ApiError> {

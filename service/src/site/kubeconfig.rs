@@ -1,11 +1,11 @@
-//! Kubeconfigs for the embedded store.
+//! The kubeconfigs that Muster writes.
 
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::Kubeconfig;
 use muster_assisted_api::config::Secret;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::data_dir::DataDir;
 
@@ -22,13 +22,23 @@ pub fn kubeconfig(
         format!("muster-{}", token.expose().split_once('.').map_or("user", |(name, _)| name));
     let cluster =
         json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+    render("muster", cluster, (&user, json!({"token": token})), namespace)
+}
+
+/// A kubeconfig with one context, which has the cluster's name.
+pub(crate) fn render(
+    name: &str,
+    cluster: Value,
+    (user, login): (&str, Value),
+    namespace: &str,
+) -> anyhow::Result<String> {
     crate::yaml(&json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "muster", "cluster": cluster}],
-        "users": [{"name": user, "user": {"token": token}}],
-        "contexts": [{"name": "muster", "context": {"cluster": "muster", "user": user, "namespace": namespace}}],
-        "current-context": "muster",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": user, "user": login}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": user, "namespace": namespace}}],
+        "current-context": name,
     }))
 }
 

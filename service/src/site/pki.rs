@@ -113,8 +113,13 @@ pub fn pem(der: &[u8]) -> String {
     format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }
 
+/// P-256, which every client takes. Each host verifies two signatures to connect, and P-384 takes ten times as long.
+pub(crate) fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn new_secret() -> anyhow::Result<Secret> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = authority_parameters().self_signed(&key)?.pem();
     let entries = [("ca.crt", certificate.as_str()), ("ca.key", &key.serialize_pem())];
     Ok(cluster::new_secret(SECRET_NAME.into(), "ca", &entries))
@@ -141,7 +146,7 @@ impl Authority {
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
 
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let chain = vec![parameters.signed_by(&key, &self.issuer)?.into()];
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let builder = ServerConfig::builder_with_provider(
@@ -151,6 +156,8 @@ impl Authority {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)?;
+        // Agents never resume a session.
+        config.send_tls13_tickets = 0;
         // Some BMCs offer HTTP/2 and then mishandle it.
         config.alpn_protocols = vec![b"http/1.1".into()];
         Ok(Arc::new(config))
@@ -167,7 +174,7 @@ fn authority_parameters() -> CertificateParams {
     parameters
 }
 
-fn name_and_date(parameters: &mut CertificateParams, name: &str, days: u32) {
+pub(crate) fn name_and_date(parameters: &mut CertificateParams, name: &str, days: u32) {
     parameters.distinguished_name = DistinguishedName::new();
     parameters.distinguished_name.push(DnType::CommonName, name);
     // A hardware clock that keeps local time can be a day behind.

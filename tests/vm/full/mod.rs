@@ -8,3 +8,4 @@ mod hardware_witnesses;
 mod identity;
 mod ignition;
 mod networks;
+mod nodes;

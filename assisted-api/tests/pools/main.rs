@@ -1,0 +1,9 @@
+//! Pools against model hosts and model clusters, wired together as the service wires them.
+
+#![allow(clippy::unwrap_used)]
+
+mod autoscaling;
+mod binding;
+mod removal;
+mod simulation;
+mod world;

@@ -1,0 +1,101 @@
+//! What the lifecycle is told of all that is outside a host's own record.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use muster_assisted_api::lifecycle::{self, Binding, Context, Event, PoolEvent};
+use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile, LocalReference, labels};
+
+use super::{Hosts, Slot, UpdateError};
+use crate::cluster::{self, lock};
+
+/// A host's surroundings at one moment, with the objects that they were read from.
+pub(super) struct Snapshot {
+    pub(super) context: Context,
+    pub(super) infra_env: Option<Arc<InfraEnv>>,
+    pub(super) profiles: BTreeMap<String, Arc<InstallProfile>>,
+}
+
+fn infra_env_name(agent: &Agent) -> Option<&String> {
+    let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
+    enrolment
+        .map(|enrolment| &enrolment.infra_env)
+        .or(agent.labels().get(labels::INFRA_ENV))
+        .filter(|name| !name.is_empty())
+}
+
+impl Hosts {
+    /// `binding` is the one that the host has, or is about to get.
+    pub(super) async fn snapshot(
+        &self,
+        slot: &Slot,
+        agent: &Agent,
+        binding: Option<&Binding>,
+    ) -> Result<Snapshot, UpdateError> {
+        let is_new_approval =
+            agent.spec.approved && agent.record().is_none_or(|record| record.approval.is_none());
+        let infra_env = match infra_env_name(agent) {
+            // An approval records the InfraEnv's profile, which may have been set a moment before.
+            Some(name) if is_new_approval => {
+                cluster::beside(&self.cluster.client, agent).get_opt(name).await?.map(Arc::new)
+            }
+            name => name.and_then(|name| self.infra_envs.objects.get(&slot.address.0, name)),
+        };
+        Ok(self.snapshot_with(slot, agent, binding, infra_env))
+    }
+
+    /// Says why the lifecycle would refuse `binding`, if it would. Nothing is stored.
+    pub(crate) fn try_binding(&self, agent: &Agent, binding: &Binding) -> Result<(), String> {
+        let slot = self.get(&cluster::address(agent)).ok_or("the host is gone")?;
+        let infra_env = infra_env_name(agent)
+            .and_then(|name| self.infra_envs.objects.get(&slot.address.0, name));
+        let context = self.snapshot_with(&slot, agent, Some(binding), infra_env).context;
+        let event = Event::Pool(PoolEvent::Bind(binding.clone().into()));
+        lifecycle::step(agent.host(), &agent.spec.request(), &context, event)
+            .map(drop)
+            .map_err(|why| why.0)
+    }
+
+    fn snapshot_with(
+        &self,
+        slot: &Slot,
+        agent: &Agent,
+        binding: Option<&Binding>,
+        infra_env: Option<Arc<InfraEnv>>,
+    ) -> Snapshot {
+        let namespace = &slot.address.0;
+        let shared = infra_env
+            .as_ref()
+            .and_then(|object| LocalReference::name_in(&object.spec.install_profile_ref));
+        let own = LocalReference::name_in(&agent.spec.install_profile_ref)
+            .or(shared)
+            .map(|name| (namespace, name));
+        let named = binding.map(|binding| (&binding.namespace, binding.profile.as_str())).or(own);
+        let profile = named.and_then(|(namespace, name)| {
+            Some((name.to_owned(), self.profiles.objects.get(namespace, name)?))
+        });
+        let profiles = BTreeMap::from_iter(profile);
+
+        let mut context = Context::default();
+        context.now = cluster::now();
+        context.connected = slot.is_connected();
+        context.is_approved_unseen =
+            agent.paired_with().is_some() || agent.is_approved_by_manifest();
+        context.agent_uid = agent.uid().unwrap_or_default();
+        context.infra_env_profile = shared.map(str::to_owned);
+        context.profiles =
+            profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();
+        context.hostname_rival =
+            lock(&self.registry).hostname_rival(&slot.address, &agent.hostname());
+        let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
+        context.static_network = enrolment.and_then(|enrolment| {
+            self.infra_envs.static_network(
+                namespace,
+                &enrolment.infra_env,
+                &enrolment.identity.mac_addresses,
+            )
+        });
+        Snapshot { context, infra_env, profiles }
+    }
+}

@@ -1,0 +1,277 @@
+//! The Secrets of a HostedCluster: how the service gets in, and how hosts do.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::config::{Cluster, Kubeconfig};
+use kube::{Client, Resource, ResourceExt};
+use muster_assisted_api::config::Secret;
+use muster_assisted_api::pools::Endpoint;
+use muster_assisted_api::resources::{Distribution, HostedCluster, LocalReference};
+use serde_json::json;
+
+use super::authorities;
+use crate::cluster;
+
+const PURPOSE: &str = "cluster";
+
+/// The keys under which other tools keep a kubeconfig, best first.
+const KUBECONFIG_KEYS: [&str; 3] = ["kubeconfig", "value", "config"];
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Credentials {
+    pub(super) distribution: Distribution,
+    pub(super) endpoint: Endpoint,
+    kubeconfig: Secret,
+    /// Those of `NAME-muster-join`, and over them those of `spec.joinTokenRef`.
+    entries: BTreeMap<String, Secret>,
+}
+
+fn entries(secret: &SecretObject) -> BTreeMap<String, Secret> {
+    let all = secret.data.iter().flatten();
+    all.map(|(key, bytes)| (key.clone(), Secret::new(String::from_utf8_lossy(&bytes.0)))).collect()
+}
+
+fn owned_secret(object: &HostedCluster, name: String, entries: &[(&str, &str)]) -> SecretObject {
+    let mut secret = cluster::new_secret(name, PURPOSE, entries);
+    secret.owner_references_mut().extend(object.controller_owner_ref(&()));
+    secret
+}
+
+/// The Secret `name`, if it is this cluster's. One that a deleted namesake has left is removed.
+async fn own_secret(
+    client: &Client,
+    object: &HostedCluster,
+    name: &str,
+) -> anyhow::Result<Option<SecretObject>> {
+    let secrets = cluster::beside::<SecretObject>(client, object);
+    let Some(secret) = secrets.get_opt(name).await? else { return Ok(None) };
+    ensure!(
+        cluster::secret_purpose(&secret) == Some(PURPOSE),
+        "the Secret {name} is in the way; rename it or the HostedCluster"
+    );
+    if cluster::is_left_over(&secret, object) {
+        let only_that_one = Preconditions { uid: secret.uid(), resource_version: None };
+        secrets.delete(name, &DeleteParams::default().preconditions(only_that_one)).await?;
+        return Ok(None);
+    }
+    Ok(Some(secret))
+}
+
+async fn named_secret(
+    client: &Client,
+    object: &HostedCluster,
+    field: &str,
+    name: &str,
+) -> anyhow::Result<BTreeMap<String, Secret>> {
+    let secret = cluster::beside(client, object).get_opt(name).await?;
+    Ok(entries(
+        &secret.with_context(|| {
+            format!("the Secret {name} of spec.{field} does not exist; create it")
+        })?,
+    ))
+}
+
+impl Credentials {
+    /// Loads them, making the cluster's own Secret first if need be.
+    pub(super) async fn ensure(client: &Client, object: &HostedCluster) -> anyhow::Result<Self> {
+        let distribution = object.spec.distribution;
+        ensure!(
+            !object.is_own() || distribution != Distribution::Kubeadm,
+            "Muster forms only RKE2 and k3s clusters; name an existing control plane in spec.kubeconfigRef"
+        );
+        let mut entries = entries(&join_secret(client, object).await?);
+        let Some(name) = LocalReference::name_in(&object.spec.kubeconfig_ref) else {
+            let endpoint = Endpoint::of(object, None).map_err(|why| anyhow!(why))?;
+            let kubeconfig = admin_kubeconfig(&object.name_any(), &endpoint, &entries)?;
+            return Ok(Self { distribution, endpoint, kubeconfig, entries });
+        };
+        let mut given = named_secret(client, object, "kubeconfigRef", name).await?;
+        let kubeconfig = cluster::pick_entry(&mut given, &KUBECONFIG_KEYS);
+        let kubeconfig = kubeconfig.with_context(|| format!("the Secret {name} must hold the kubeconfig under the key kubeconfig, or have one key only"))?;
+        let server = current_cluster(&parse(&kubeconfig)?)?.server;
+        match LocalReference::name_in(&object.spec.join_token_ref) {
+            Some(name) => {
+                entries = named_secret(client, object, "joinTokenRef", name).await?;
+                ensure!(
+                    entries.contains_key("token"),
+                    "the Secret {name} must hold the cluster's token under the key token"
+                );
+            }
+            None => ensure!(
+                distribution == Distribution::Kubeadm || entries.contains_key("token"),
+                "hosts need the existing cluster's token; name a Secret in spec.joinTokenRef"
+            ),
+        }
+        let endpoint = Endpoint::of(object, server.as_deref()).map_err(|why| anyhow!(why))?;
+        Ok(Self { distribution, endpoint, kubeconfig, entries })
+    }
+
+    pub(super) fn parsed(&self) -> anyhow::Result<Kubeconfig> {
+        parse(&self.kubeconfig)
+    }
+
+    pub(super) fn entry(&self, key: &str) -> Option<&Secret> {
+        self.entries.get(key)
+    }
+
+    /// The cluster's CA, as PEM in Base64.
+    pub(super) fn ca(&self) -> anyhow::Result<String> {
+        current_cluster(&self.parsed()?)?
+            .certificate_authority_data
+            .context("the cluster's kubeconfig has no certificate-authority-data")
+    }
+
+    /// For kubeadm: the id and the secret of one host's token. They are derived, so any replica knows them at any time.
+    pub(super) fn bootstrap_token(&self, agent: &str, machine: &str) -> Option<(String, Secret)> {
+        let seed = self.entry("seed").filter(|_| self.distribution == Distribution::Kubeadm)?;
+        let digest = Secret::new(format!("{agent} {machine} {}", seed.expose())).hash();
+        Some((digest[..6].into(), Secret::new(&digest[6..22])))
+    }
+}
+
+async fn join_secret(client: &Client, object: &HostedCluster) -> anyhow::Result<SecretObject> {
+    let name = format!("{}-muster-join", object.name_any());
+    if let Some(secret) = own_secret(client, object, &name).await? {
+        return Ok(secret);
+    }
+    let is_in_use = object.is_own()
+        && object.status.as_ref().is_some_and(|status| status.initialiser.is_some());
+    ensure!(
+        !is_in_use,
+        "the Secret {name} with the cluster's keys was deleted; restore it, or give spec.kubeconfigRef and spec.joinTokenRef"
+    );
+    let mut entries = vec![("seed", Secret::generate().expose().to_owned())];
+    if object.is_own() {
+        entries.extend(authorities::generate()?);
+        // In the form that makes a joining host verify the cluster's CA before it sends the password.
+        let ca_hash = entries
+            .iter()
+            .find(|(name, _)| *name == "server-ca.crt")
+            .map(|(_, pem)| Secret::new(pem).hash())
+            .unwrap_or_default();
+        entries.extend([("token", "server"), ("agent-token", "node")].map(|(key, user)| {
+            (key, format!("K10{ca_hash}::{user}:{}", Secret::generate().expose()))
+        }));
+    }
+    let entries: Vec<_> = entries.iter().map(|(key, value)| (*key, value.as_str())).collect();
+    Ok(cluster::beside(client, object)
+        .create(&PostParams::default(), &owned_secret(object, name, &entries))
+        .await?)
+}
+
+fn admin_kubeconfig(
+    name: &str,
+    endpoint: &Endpoint,
+    entries: &BTreeMap<String, Secret>,
+) -> anyhow::Result<Secret> {
+    let encoded = |key: &str| {
+        let missing = "the cluster's Secret has no CA, as it was made for an existing control plane; make a new HostedCluster";
+        entries.get(key).map(|pem| BASE64_STANDARD.encode(pem.expose())).context(missing)
+    };
+    let cluster =
+        json!({"server": endpoint.url(), "certificate-authority-data": encoded("server-ca.crt")?});
+    let user = json!({"client-certificate-data": encoded("admin.crt")?, "client-key-data": encoded("admin.key")?});
+    crate::site::kubeconfig::render(name, cluster, (&format!("{name}-admin"), user), "default")
+        .map(Secret::new)
+}
+
+/// Whoever can write a Secret must not make the service run a program, or send one of its files to their server.
+fn parse(text: &Secret) -> anyhow::Result<Kubeconfig> {
+    // The parser's own message could quote a secret.
+    let file = Kubeconfig::from_yaml(text.expose().trim_start_matches('\u{feff}'))
+        .ok()
+        .context("the cluster's kubeconfig cannot be read as one")?;
+    let users = || file.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
+    ensure!(
+        users().all(|user| user.exec.is_none() && user.auth_provider.is_none()),
+        "the cluster's kubeconfig runs a login plugin; give one with a token or a client certificate"
+    );
+    let authorities = file
+        .clusters
+        .iter()
+        .filter_map(|named| Some(&named.cluster.as_ref()?.certificate_authority));
+    ensure!(
+        users()
+            .flat_map(|user| [&user.token_file, &user.client_certificate, &user.client_key])
+            .chain(authorities)
+            .all(Option::is_none),
+        "the cluster's kubeconfig names files; give what `kubectl config view --minify --flatten` prints"
+    );
+    Ok(file)
+}
+
+fn current_cluster(file: &Kubeconfig) -> anyhow::Result<Cluster> {
+    let context =
+        file.contexts.iter().find(|named| Some(&named.name) == file.current_context.as_ref());
+    let name = context.and_then(|named| named.context.as_ref()).map(|context| &context.cluster);
+    let cluster = file
+        .clusters
+        .iter()
+        .find(|named| Some(&named.name) == name)
+        .and_then(|named| named.cluster.clone());
+    cluster.context("the cluster's kubeconfig has no current context with a cluster")
+}
+
+/// The name of the Secret that holds the administrator's kubeconfig, which is written if the cluster is Muster's own.
+pub(super) async fn publish(
+    client: &Client,
+    object: &HostedCluster,
+    credentials: &Credentials,
+) -> anyhow::Result<String> {
+    if let Some(given) = LocalReference::name_in(&object.spec.kubeconfig_ref) {
+        return Ok(given.into());
+    }
+    let name = format!("{}-admin-kubeconfig", object.name_any());
+    let (secrets, wanted) = (
+        cluster::beside(client, object),
+        owned_secret(
+            object,
+            name.clone(),
+            &[(KUBECONFIG_KEYS[0], credentials.kubeconfig.expose())],
+        ),
+    );
+    match own_secret(client, object, &name).await? {
+        None => drop(secrets.create(&PostParams::default(), &wanted).await?),
+        Some(stored) if stored.data != wanted.data => {
+            secrets
+                .replace(
+                    &name,
+                    &PostParams::default(),
+                    &SecretObject { data: wanted.data, ..stored },
+                )
+                .await?;
+        }
+        Some(_) => {}
+    }
+    Ok(name)
+}
+
+/// The administrator's kubeconfig of the HostedCluster `name`.
+pub async fn cluster_kubeconfig(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> anyhow::Result<Secret> {
+    let object =
+        kube::Api::<HostedCluster>::namespaced(client.clone(), namespace).get_opt(name).await?;
+    let object = object.with_context(|| format!("there is no HostedCluster {name} in the namespace {namespace}; name its namespace with -n"))?;
+    let status = object.status.clone().unwrap_or_default();
+    let why = status
+        .conditions
+        .first()
+        .map_or("the service has not taken it up", |condition| &condition.message);
+    let secret = LocalReference::name_in(&object.spec.kubeconfig_ref)
+        .or(LocalReference::name_in(&status.kubeconfig));
+    let mut entries = named_secret(
+        client,
+        &object,
+        "kubeconfigRef",
+        secret.with_context(|| format!("the cluster has not formed yet: {why}"))?,
+    )
+    .await?;
+    cluster::pick_entry(&mut entries, &KUBECONFIG_KEYS).context("its Secret holds no kubeconfig")
+}

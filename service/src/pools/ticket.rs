@@ -1,0 +1,91 @@
+//! What a bound host is given to join its cluster with.
+
+use anyhow::{Context, ensure};
+use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::config::Secret;
+use muster_assisted_api::lifecycle::Binding;
+use muster_assisted_api::orders::BundleFile;
+use muster_assisted_api::pools::join::{self, Ticket};
+use muster_assisted_api::resources::{Agent, Distribution, HostedCluster, NodePool};
+
+use super::authorities;
+use super::credentials::Credentials;
+
+/// The files for the first boot of `agent`. The cluster is read afresh: this is where a host is told to form it.
+pub(crate) async fn files(
+    client: &Client,
+    agent: &Agent,
+    binding: &Binding,
+) -> anyhow::Result<Vec<BundleFile>> {
+    let object = Api::<HostedCluster>::namespaced(client.clone(), &binding.namespace)
+        .get(&binding.cluster)
+        .await?;
+    let mut pool =
+        Api::<NodePool>::namespaced(client.clone(), &binding.namespace).get(&binding.pool).await?;
+    ensure!(
+        object.id() == binding.cluster_id && pool.id() == binding.pool_id,
+        "its pool or its cluster was deleted"
+    );
+    pool.spec.role.clone_from(&binding.role);
+    let (status, credentials) =
+        (object.status.clone().unwrap_or_default(), Credentials::ensure(client, &object).await?);
+    let initialises = object.is_own() && !status.formed;
+    let is_chosen = binding.initialises
+        && status.initialiser.is_some_and(|chosen| chosen.agent == agent.name_any());
+    ensure!(!initialises || is_chosen, "another host is to form the cluster");
+    // A second install of the initialiser would wipe a control plane that may be the only one.
+    ensure!(
+        initialises || !binding.initialises,
+        "the host has formed its cluster; delete its Machine to replace it"
+    );
+
+    let entry = |key: &str| credentials.entry(key).map(|value| Secret::new(value.expose().trim()));
+    let required = |key: &str| {
+        credentials
+            .entry(key)
+            .cloned()
+            .with_context(|| format!("the cluster's Secret has no {key}"))
+    };
+    let ticket = match credentials.distribution {
+        Distribution::Kubeadm => {
+            let (id, secret) = credentials
+                .bootstrap_token(&agent.name_any(), &binding.machine)
+                .context("a kubeadm cluster takes no spec.joinTokenRef")?;
+            let minor = status
+                .version
+                .as_deref()
+                .and_then(|version| version.split('.').nth(1)?.parse().ok());
+            Ticket::Kubeadm {
+                token: Secret::new(format!("{id}.{}", secret.expose())),
+                ca: credentials.ca()?,
+                minor: minor.context("the cluster's version is not known")?,
+            }
+        }
+        distribution => {
+            let token = entry("agent-token")
+                .filter(|_| !pool.is_master())
+                .or(entry("token"))
+                .context("the cluster's Secret has no token")?;
+            let files =
+                authorities::FILES.iter().map(|name| Ok(((*name).to_owned(), required(name)?)));
+            Ticket::Rancher {
+                distribution,
+                token: if initialises { password(&token) } else { token },
+                agent_token: entry("agent-token").as_ref().map(password),
+                authorities: initialises
+                    .then(|| files.collect::<anyhow::Result<_>>())
+                    .transpose()?,
+            }
+        }
+    };
+    Ok(join::files(agent, &pool, &credentials.endpoint, ticket))
+}
+
+/// A token's short form, which is what a server is told to expect.
+fn password(token: &Secret) -> Secret {
+    let full = token
+        .expose()
+        .strip_prefix("K10")
+        .and_then(|rest| rest.split_once("::")?.1.split_once(':'));
+    full.map_or_else(|| token.clone(), |(_, password)| Secret::new(password))
+}

@@ -23,6 +23,7 @@ use tokio::sync::watch;
 
 use failure::Failure;
 use kinds::Catalog;
+use rules::admission::Part;
 use storage::Database;
 
 /// Why a store could not be opened.
@@ -68,7 +69,7 @@ pub enum Error {
 pub struct Target {
     /// The API group; empty for the core one.
     pub group: String,
-    /// The kind's plural.
+    /// The kind's plural, and after a slash any subresource.
     pub resource: String,
     /// Empty for all namespaces, and for a kind that has none.
     pub namespace: String,
@@ -116,8 +117,13 @@ impl Store {
     /// What a request for `path` is about, for a layer in front that decides who may ask. `None` is a path that
     /// shows no object: discovery, or one that does not exist.
     pub fn target(&self, path: &str) -> Option<Target> {
-        let (kind, key, _) = http::resolve(&self.catalog, path)?;
-        let (group, resource) = (kind.group.clone(), kind.plural.clone());
+        let (kind, key, part) = http::resolve(&self.catalog, path)?;
+        let subresource = match part {
+            Part::Whole => "",
+            Part::Status => "/status",
+            Part::Scale => "/scale",
+        };
+        let (group, resource) = (kind.group.clone(), format!("{}{subresource}", kind.plural));
         Some(Target { group, resource, namespace: key.namespace, name: key.name })
     }
 

@@ -66,16 +66,16 @@ impl Manifest {
         let restricted = json!({"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
         let mut all = self.definitions();
         all.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": restricted}));
-        let others = self.namespaces.iter().filter(|name| *name != NAMESPACE);
-        all.extend(others.map(
-            |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
-        ));
         all.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(NAME, NAMESPACE)}));
         all.extend(self.role(NAME, "", cluster_rules()));
         all.extend(self.role(NAME, NAMESPACE, site_rules()));
-        let everywhere = [String::new()];
-        for namespace in if self.namespaces.is_empty() { &everywhere } else { &self.namespaces[..] }
-        {
+        // Emptied and not left out, as applying a manifest removes nothing that an earlier one made.
+        all.extend(self.role(
+            "muster-hosts",
+            "",
+            if self.namespaces.is_empty() { host_rules() } else { Vec::new() },
+        ));
+        for namespace in &self.namespaces {
             all.extend(self.role("muster-hosts", namespace, host_rules()));
         }
         all.extend([self.service()?, self.deployment()]);

@@ -82,6 +82,10 @@ fn the_manifest_installs_everything_and_status_follows_each_step() {
 #[test]
 fn a_confined_service_has_no_right_and_no_effect_elsewhere() {
     let mut site = Site::bare_cluster();
+    site.kubectl("apply -f -").attempt_with(site.muster("manifest").succeed().as_bytes()).unwrap();
+    for name in ["lab", "second"] {
+        site.kubectl(&format!("create namespace {name}")).succeed();
+    }
     site.install("manifest --only-namespace lab,second", 1);
     let arguments =
         site.kubectl("-n muster-system get deployment muster -o jsonpath={..args[*]}").succeed();

@@ -95,6 +95,7 @@ fn a_confined_token_works_in_its_namespace_alone_until_it_is_revoked() {
         "get namespaces",
         "delete namespace lab",
         "get agentserviceconfigs",
+        "patch infraenv lab --subresource status --type merge -p {}",
     ] {
         assert!(
             team.kubectl(command).fail().contains("confined to the namespace lab"),
@@ -172,4 +173,22 @@ fn status_names_the_step_that_fails() {
     assert!(site.muster("status --kubeconfig /nonexistent").fail().contains("error: kubeconfig: "));
     site.kill_service();
     assert!(site.muster("status").fail().contains("error: api: "));
+}
+
+#[test]
+fn a_copy_of_an_infra_envs_secret_in_another_namespace_gets_neither_its_hosts_nor_its_url() {
+    let site = Site::start();
+    site.infra_env("lab", json!({}));
+    let (config, url, secret) =
+        (site.config("lab"), site.iso_url("lab"), site.get("secret/lab-muster-enrolment"));
+    site.kubectl("config set-context --current --namespace=default").succeed();
+    site.infra_env("lab", json!({}));
+    site.iso_url("lab");
+    site.kubectl("patch secret lab-muster-enrolment -p")
+        .arg(json!({"data": secret["data"]}).to_string())
+        .succeed();
+    site.patch("infraenv/lab", json!({"agentLabels": {"edited": "now"}}));
+    let copy = site.config("lab");
+    assert!(copy["token"] == config["token"] && copy["infra_env_id"] != config["infra_env_id"]);
+    assert_ne!(site.iso_url("lab"), url);
 }

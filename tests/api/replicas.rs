@@ -47,12 +47,28 @@ fn killing_either_replica_during_installs_loses_no_host_and_repeats_no_install()
     assert!(site.muster("status").succeed().contains("2 replicas run"));
 
     let leader = site.leader();
-    install_through(&mut site, &hosts, &agents[..4], |site| drop(site.take_replica(leader)));
+    let kill = |agents: Vec<Agent>| {
+        move |site: &mut Site| {
+            let name = site.name_of(leader);
+            assert!(
+                agents.iter().any(|agent| site.status(agent)["presence"]["replica"] == name),
+                "it serves no install"
+            );
+            drop(site.take_replica(leader));
+        }
+    };
+    install_through(&mut site, &hosts, &agents[..8], kill(agents[..8].into()));
     assert_eq!(site.leader(), 1 - leader);
-    site.start_replica(leader);
-    install_through(&mut site, &hosts, &agents[4..8], |site| drop(site.take_replica(leader)));
     agents[8..].iter().for_each(|waiting| await_served_by(&site, waiting, 1 - leader));
-    assert_eq!(site.events().matches("InstallStarted").count(), 8);
+
+    // It comes back as the follower, and gets its share of the hosts that dial anew.
+    site.start_replica(leader);
+    let late =
+        site.simulate("late", &site.config("lab"), "--hosts 8 --first 900 --write-seconds 20");
+    let mut newcomers = site.await_agents(20);
+    newcomers.retain(|agent| !agents.contains(agent));
+    install_through(&mut site, &late, &newcomers, kill(newcomers.clone()));
+    assert_eq!(site.events().matches("InstallStarted").count(), 16);
 
     site.start_replica(leader);
     let (name, mut last) = (site.name_of(1 - leader), site.take_replica(1 - leader));

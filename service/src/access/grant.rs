@@ -39,6 +39,10 @@ impl Grant {
             return Err("is read-only, which excludes Secrets".into());
         }
         let Some(own) = &self.namespace else { return Ok(()) };
+        // The service believes a status, and some name objects of other namespaces.
+        if !is_read && target.is_some_and(|target| target.resource.ends_with("/status")) {
+            return Err(format!("is confined to the namespace {own}, and so writes no status"));
+        }
         let is_inside = target.is_some_and(|target| target.namespace == *own);
         let is_own_namespace = is("namespaces") && target.is_some_and(|target| target.name == *own);
         if is_inside || (is_read && (is_own_namespace || is("customresourcedefinitions"))) {

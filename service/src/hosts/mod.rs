@@ -181,6 +181,19 @@ impl Hosts {
         (slot, self.tell_rivals(change))
     }
 
+    /// The same for our own write. If the watch has reported the Agent's deletion meanwhile, it stays deleted.
+    fn remember_written(self: &Arc<Self>, agent: Agent) {
+        let mut registry = lock(&self.registry);
+        if registry
+            .get(&cluster::address(&agent))
+            .is_some_and(|slot| slot.agent().uid() == agent.uid())
+        {
+            let (_, change) = registry.put(agent);
+            drop(registry);
+            self.tell_rivals(change);
+        }
+    }
+
     /// The same for one that may hold someone else's change, of which the watch will then say nothing.
     fn learn(self: &Arc<Self>, agent: Agent) {
         if let (slot, true) = self.remember(agent) {

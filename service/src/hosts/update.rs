@@ -212,7 +212,7 @@ impl Hosts {
             let stored = Raw::api(&self.cluster.client, agent)
                 .patch_status(&agent.name_any(), &PatchParams::default(), &patch)
                 .await?;
-            self.remember(Agent {
+            self.remember_written(Agent {
                 metadata: stored.metadata,
                 spec: agent.spec.clone(),
                 status: Some(status),
@@ -259,7 +259,7 @@ impl Hosts {
             let stored = Raw::api(&self.cluster.client, agent)
                 .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
                 .await?;
-            self.remember(Agent {
+            self.remember_written(Agent {
                 metadata: stored.metadata,
                 spec: agent.spec.clone(),
                 status: agent.status.clone(),

@@ -8,6 +8,7 @@ use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use muster_assisted_api::config::{AgentConfig, Secret};
 use muster_assisted_api::resources::InfraEnv;
+use sha2::{Digest, Sha256};
 
 use crate::cluster::{self, is_left_over};
 
@@ -16,7 +17,8 @@ pub(super) const CONFIG_ENTRY: &str = "config.json";
 
 /// What lets hosts enrol in one InfraEnv.
 pub(super) struct Credentials {
-    pub(super) id: String,
+    /// The uid that the InfraEnv first had.
+    origin: String,
     /// By name, those of the spec's tokens that have been made.
     pub(super) tokens: BTreeMap<String, Secret>,
 }
@@ -30,13 +32,22 @@ fn token_entry(name: &str) -> String {
 }
 
 impl Credentials {
+    /// What its ISOs call it. Whoever can edit the Secret must not get the id of another namespace's InfraEnv.
+    pub(super) fn id(&self, object: &InfraEnv) -> String {
+        let digest =
+            Sha256::digest(format!("{} {}", object.namespace().unwrap_or_default(), self.origin));
+        uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index]))
+            .into_uuid()
+            .to_string()
+    }
+
     pub(super) fn read(secret: &SecretObject, object: &InfraEnv) -> anyhow::Result<Self> {
         ensure!(!is_left_over(secret, object), "its Secret is that of a former InfraEnv");
         let tokens = object.spec.tokens().into_iter().filter_map(|token| {
             let value = cluster::secret_entry(secret, &token_entry(&token.name)).ok()?;
             Some((token.name, Secret::new(value)))
         });
-        Ok(Self { tokens: tokens.collect(), id: cluster::secret_entry(secret, "id")?.into() })
+        Ok(Self { tokens: tokens.collect(), origin: cluster::secret_entry(secret, "id")?.into() })
     }
 
     /// Makes the tokens that the spec has gained, destroys those that it has lost, and keeps `config` beside them.
@@ -59,7 +70,7 @@ impl Credentials {
         }
         let mut this = match &stored {
             Some(secret) => Self::read(secret, object)?,
-            None => Self { id: object.uid().unwrap_or_default(), tokens: BTreeMap::new() },
+            None => Self { origin: object.uid().unwrap_or_default(), tokens: BTreeMap::new() },
         };
         for token in object.spec.tokens() {
             this.tokens.entry(token.name).or_insert_with(Secret::generate);
@@ -68,7 +79,7 @@ impl Credentials {
         let config = config.map(serde_json::to_string).transpose()?;
         let tokens: Vec<_> =
             this.tokens.iter().map(|(name, token)| (token_entry(name), token.expose())).collect();
-        let mut entries = vec![("id", this.id.as_str())];
+        let mut entries = vec![("id", this.origin.as_str())];
         entries.extend(tokens.iter().map(|(entry, token)| (entry.as_str(), *token)));
         entries.extend(config.as_deref().map(|config| (CONFIG_ENTRY, config)));
         let mut wanted = cluster::new_secret(name.clone(), PURPOSE, &entries);

@@ -76,7 +76,7 @@ pub async fn agent_config(
     let token = chosen.and_then(|chosen| credentials.tokens.remove(&chosen.name));
     let token = token
         .context("the InfraEnv has no such token; `muster infraenv token` lists and makes them")?;
-    Ok(AgentConfig { token, infra_env_id: credentials.id, ..serde_json::from_str(config)? })
+    Ok(AgentConfig { token, infra_env_id: credentials.id(object), ..serde_json::from_str(config)? })
 }
 
 /// Gives `object` one more token, and returns it once that works.

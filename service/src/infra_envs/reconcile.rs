@@ -91,7 +91,7 @@ impl InfraEnvs {
         };
         let plan =
             selected.and_then(|selected| Ok((config::complete(site, object)?, selected.unused)));
-        let Credentials { id, tokens } = if is_leader {
+        let credentials = if is_leader {
             Credentials::settle(
                 &self.cluster.client,
                 object,
@@ -102,6 +102,7 @@ impl InfraEnvs {
             let secret = self.secrets.get(&address.0, &credentials::secret_name(object));
             Credentials::read(&*secret.context("its Secret has not been made yet")?, object)?
         };
+        let (id, tokens) = (credentials.id(object), credentials.tokens);
 
         let made = plan.and_then(|(config, unused)| {
             let (base, arguments) = (self.base_image()?, config::kernel_arguments(&object.spec));
@@ -119,7 +120,7 @@ impl InfraEnvs {
             Ok((media.collect::<Result<BTreeMap<_, _>, String>>()?, unused))
         });
         let isos = tokens.into_iter().map(|(name, token)| {
-            let key = media::key_for(&token);
+            let key = media::key_for(&id, &token);
             let media = made.as_ref().ok().and_then(|(media, _)| media.get(&name).cloned());
             Iso {
                 url: media::url(&self.addresses.media, &key),

@@ -29,8 +29,10 @@ const KEY_LENGTH: usize = 40;
 const HIDDEN_KEY: &[u8; KEY_LENGTH] = b"this-is-hidden-from-a-read-only-operator";
 
 /// The part of a token's media URLs that is hard to guess. It dies with the token, and does not give it away.
-pub(crate) fn key_for(token: &Secret) -> Secret {
-    Secret::new(&Secret::new(format!("media {}", token.expose())).hash()[..KEY_LENGTH])
+pub(crate) fn key_for(infra_env_id: &str, token: &Secret) -> Secret {
+    Secret::new(
+        &Secret::new(format!("media {infra_env_id} {}", token.expose())).hash()[..KEY_LENGTH],
+    )
 }
 
 /// Where the media of `key` are, without a file name.

@@ -133,7 +133,9 @@ impl Pools {
     fn hosts_of(&self, object: &HostedCluster) -> (Vec<Arc<Agent>>, usize) {
         let (own, theirs) = (object.namespace().unwrap_or_default(), object.agent_namespace());
         let is_its = |agent: &Agent| {
-            agent.binding().is_some_and(|binding| binding.cluster_id == object.id())
+            agent.binding().is_some_and(|binding| {
+                binding.cluster_id == object.id() && binding.namespace == own
+            })
         };
         let is_allowed = |agent: &Agent| {
             let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());

@@ -66,9 +66,11 @@ pub(super) type Body = Result<Bytes, BytesRejection>;
 
 /// The body's bytes, if there are not too many.
 pub(super) fn bytes(body: Body) -> Result<Bytes, ApiError> {
-    let refusal = |status| ApiError::new(status, "the body must be whole and at most 1 MiB");
+    let refusal = |status| {
+        ApiError::new(status, "the body must be at most 1 MiB, and arrive whole within 30 s")
+    };
     let bytes = body.map_err(|why| refusal(why.status()))?;
-    if bytes.len() > super::MAX_BODY {
+    if bytes.len() > super::body::MAX_BODY {
         Err(refusal(StatusCode::PAYLOAD_TOO_LARGE))
     } else {
         Ok(bytes)

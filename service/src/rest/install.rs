@@ -72,6 +72,9 @@ pub(super) async fn image(caller: Caller, headers: HeaderMap) -> Result<Response
 
 /// The install in the request's path, for as long as its disk is still to be written.
 async fn running_install(caller: &Caller) -> Result<(Install, Frozen, Arc<CachedImage>), ApiError> {
+    if !caller.slot.reports.allows() {
+        return Err(ApiError::later("this host asks too often"));
+    }
     caller.hosts.catch_up(&caller.slot).await?;
     let agent = caller.agent()?;
     let install = agent.record().and_then(|record| record.running_install());

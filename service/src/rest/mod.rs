@@ -1,5 +1,6 @@
 //! The API that agents and installed systems call: Assisted REST v2, with Muster's additions.
 
+mod body;
 mod caller;
 mod enrol;
 mod error;
@@ -10,17 +11,11 @@ mod steps;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
+use axum::middleware::map_request;
 use axum::routing::{get, post, put};
 use muster_assisted_api::rest::BASE_PATH;
 
 use crate::hosts::Hosts;
-
-/// The largest request. The inventory of a host with 200 disks is a quarter of it, and it must fit in etcd.
-const MAX_BODY: usize = 1 << 20;
-
-/// How much of a larger one is read. Closing on unread bytes resets the connection, and the sender loses the reason.
-const MAX_READ: usize = 8 * MAX_BODY;
 
 pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
     let all = format!("{BASE_PATH}/infra-envs/{{infra_env_id}}/hosts");
@@ -35,6 +30,6 @@ pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
         .route(&format!("{one}/muster/installs/{{install_id}}"), get(install::bundle))
         .route(&format!("{one}/muster/installs/{{install_id}}/image"), get(install::image))
         .route(&install::callback_path("{namespace}", "{name}"), post(install::call_back))
-        .layer(DefaultBodyLimit::max(MAX_READ))
+        .layer(map_request(body::bound))
         .with_state(hosts)
 }

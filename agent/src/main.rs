@@ -10,6 +10,7 @@ mod service;
 mod session;
 mod simulate;
 mod static_network;
+mod stock;
 mod write_command;
 
 use std::path::PathBuf;

@@ -95,6 +95,10 @@ pub struct AgentConfig {
     /// The names or addresses of time servers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ntp_sources: Vec<String>,
+    /// Present if the service is a stock assisted-service. That is verified by its own name, under `ca` or, where
+    /// that is empty, the public CAs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stock: Option<crate::stock::StockConfig>,
 }
 
 fn first_version() -> u32 {

@@ -19,4 +19,5 @@ pub mod quantity;
 pub mod resources;
 pub mod rest;
 pub mod static_network;
+pub mod stock;
 pub mod text;

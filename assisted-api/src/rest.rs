@@ -53,8 +53,10 @@ pub mod step {
 
 /// The body of an enrolment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 pub struct Registration {
     /// The id that the machine proposes.
+    #[cfg_attr(feature = "resources", schemars(with = "String"))]
     pub host_id: Uuid,
     /// The agent's name and version.
     #[serde(default)]
@@ -63,11 +65,13 @@ pub struct Registration {
 
 /// The answer to an enrolment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 pub struct Registered {
     /// Always `Host`.
     #[serde(default, deserialize_with = "null_as_default")]
     pub kind: String,
     /// The id to use from now on. It differs from the proposed one when another machine has that.
+    #[cfg_attr(feature = "resources", schemars(with = "String"))]
     pub id: Uuid,
     /// The host's path.
     #[serde(default, deserialize_with = "null_as_default")]
@@ -82,6 +86,7 @@ pub struct Registered {
 
 /// The answer to a poll.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Instructions {
     /// How long to wait before the next poll.
@@ -93,6 +98,7 @@ pub struct Instructions {
 
 /// One thing for the agent to do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Step {
     /// One of [`step`].
@@ -106,6 +112,7 @@ pub struct Step {
 
 /// The outcome of a step.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct StepReply {
     /// The step's type.
@@ -162,6 +169,7 @@ impl Stage {
 
 /// The body of a progress report.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 pub struct Progress {
     /// The stage that the host is in.
     pub current_stage: Stage,
@@ -186,6 +194,7 @@ pub struct StatusLine {
 
 /// The body of an error. Upstream has one shape for 401 and 403, and another for the rest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum ErrorBody {
     /// Any error but a refused credential.

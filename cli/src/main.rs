@@ -6,6 +6,7 @@ mod cluster;
 mod connection;
 mod image;
 mod infra_env;
+mod iso;
 mod manifest;
 mod places;
 mod serve;
@@ -54,6 +55,8 @@ enum Command {
     InfraEnv(infra_env::Arguments),
     /// Work with the base image that every ISO is made from.
     Image(image::Arguments),
+    /// Make a discovery ISO for a stock assisted-service, to add workers to a cluster. It needs no network.
+    Iso(iso::Arguments),
     /// Work with one machine's BMC: boot an ISO, switch the power, look at it.
     Bmc(bmc::Arguments),
 }
@@ -99,6 +102,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Kubeconfig(arguments) => runtime.block_on(cluster::kubeconfig(arguments)),
         Command::InfraEnv(arguments) => runtime.block_on(infra_env::run(arguments)),
         Command::Bmc(arguments) => runtime.block_on(bmc::run(arguments)),
+        Command::Iso(arguments) => iso::run(arguments),
         Command::Image(arguments) => image::run(arguments),
     };
     // An image that is being fetched must not hold up the exit; it is fetched again at the next start.

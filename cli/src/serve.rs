@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     /// Work in this namespace only. It can be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
     only_namespace: Vec<String>,
+    /// Where InfraEnvs go that aicli and other REST clients create [default: the first --only-namespace, else default]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    rest_namespace: Option<String>,
     /// Where to serve HTTPS
     #[arg(long, value_name = "HOST:PORT", default_value = Options::LISTEN)]
     listen: String,
@@ -92,6 +95,9 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         None if !arguments.embedded && is_in_pod() => Storage::Pod,
         None => Storage::Embedded,
     };
+    if let Some(name) = arguments.rest_namespace.or(arguments.only_namespace.first().cloned()) {
+        options.rest_namespace = name;
+    }
     options.namespaces = BTreeSet::from_iter(arguments.only_namespace).into_iter().collect();
     options.max_unapproved = arguments.max_unapproved;
     options.max_enrolment_rate = arguments.max_enrolment_rate;

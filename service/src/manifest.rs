@@ -229,9 +229,10 @@ fn site_rules() -> Vec<Value> {
 fn host_rules() -> Vec<Value> {
     let mut rules = vec![
         rule("", "secrets", &["get", "list", "watch", "create", "update", "delete"]),
-        rule("", "events", &["create"]),
+        rule("", "events", &["create", "list"]),
         rule(AGENT_GROUP, "agents", &["create", "patch", "delete"]),
-        rule(AGENT_GROUP, "nmstateconfigs", &READ),
+        rule(AGENT_GROUP, "infraenvs", &["create", "update", "delete"]),
+        rule(AGENT_GROUP, "nmstateconfigs", &["get", "list", "watch", "create", "delete"]),
         rule("metal3.io", "baremetalhosts", &["patch"]),
         rule(OWN_GROUP, "nodepools", &["patch"]),
         rule(OWN_GROUP, "machines", &["create", "delete"]),

@@ -25,6 +25,8 @@ pub struct Options {
     pub storage: Storage,
     /// The only namespaces to work in; none for all.
     pub namespaces: Vec<String>,
+    /// Where InfraEnvs go that are created over Assisted REST v2.
+    pub rest_namespace: String,
     /// `HOST:PORT` for HTTPS.
     pub listen: String,
     /// The URL that hosts dial. Without it, this machine's own address.
@@ -67,6 +69,7 @@ impl Options {
             data_dir,
             storage: Storage::default(),
             namespaces: Vec::new(),
+            rest_namespace: "default".into(),
             listen: Self::LISTEN.into(),
             advertise: None,
             media_listen: None,

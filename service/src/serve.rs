@@ -51,7 +51,9 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
     let media = media::routes(Arc::clone(hosts)).layer(from_fn(metrics::count_request));
     // Neither depends on the API: waiting hosts and boot media are served from memory through an outage.
     let probes = Router::new().route("/readyz", get("ok")).route("/healthz", get("ok"));
-    let routes = rest::routes(Arc::clone(hosts))
+    let (operators, namespace) =
+        (Arc::clone(&backend.operators), service.options.rest_namespace.clone());
+    let routes = rest::routes(rest::Site { hosts: Arc::clone(hosts), operators, namespace })
         .merge(backend.routes())
         .merge(metrics::routes(Arc::clone(hosts), Arc::clone(&backend.operators)))
         .merge(probes)

@@ -170,7 +170,25 @@ fn no_route_opens_to_another_kind_of_credential() {
         &host.key,
         &other.key,
     ];
+    let (hosts, _) = host.url.rsplit_once('/').unwrap();
+    let (infra_env, _) = hosts.rsplit_once('/').unwrap();
+    let base = format!("{SERVICE}/api/assisted-install/v2");
+    let foreign_infra_env =
+        format!("{base}/infra-envs/{}", site.config("other")["infra_env_id"].as_str().unwrap());
     let routes = [
+        ("GET", infra_env.to_owned(), &operator),
+        ("PATCH", infra_env.to_owned(), &operator),
+        ("GET", format!("{infra_env}/downloads/image-url"), &operator),
+        ("GET", hosts.to_owned(), &operator),
+        ("GET", host.url.clone(), &operator),
+        ("PATCH", host.url.clone(), &operator),
+        ("DELETE", format!("{hosts}/none"), &operator),
+        ("POST", format!("{}/actions/install", host.url), &operator),
+        (
+            "GET",
+            format!("{base}/events?infra_env_id={}", infra_env.rsplit('/').next().unwrap()),
+            &operator,
+        ),
         ("POST", host.url.rsplit_once('/').unwrap().0.to_owned(), &iso_token),
         ("GET", format!("{}/muster/token", host.url.rsplit_once("/hosts").unwrap().0), &iso_token),
         ("PUT", format!("{}/muster/log", host.url), &host.key),
@@ -192,6 +210,15 @@ fn no_route_opens_to_another_kind_of_credential() {
         discovery
             .split(' ')
             .map(|path| ("GET", format!("{SERVICE}{path}"), vec![&operator, &confined])),
+    );
+    // The operator deletes that InfraEnv, so the confined token is then told only that there is none.
+    let routes = routes.chain(
+        [
+            ("GET", format!("{base}/infra-envs")),
+            ("POST", format!("{base}/infra-envs")),
+            ("DELETE", foreign_infra_env),
+        ]
+        .map(|(method, url)| (method, url, vec![&operator, &confined])),
     );
     for (method, url, right) in routes {
         for credential in credentials {

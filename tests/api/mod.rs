@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod assisted;
 mod backup;
 mod bare_metal;
 mod cluster;

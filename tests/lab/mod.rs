@@ -9,6 +9,7 @@ mod proxy;
 mod qemu;
 mod replicas;
 mod site;
+mod stock;
 mod tray;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ pub use process::{Daemon, Run};
 pub use proxy::Proxy;
 pub use qemu::{Disk, Firmware, Machine, Vm};
 pub use site::{Agent, SERVICE, Site};
+pub use stock::{Stock, client_tool, upstream};
 
 /// The lab's host, as QEMU's user network shows it to a guest.
 pub const HOST: &str = "10.0.2.2";

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use muster_assisted_api::config::{AgentConfig, CONFIG_PATH};
+pub use ntp::seconds_behind;
 use tokio::task::JoinSet;
 pub use watch::watch;
 
@@ -94,16 +95,17 @@ impl Doctor {
         Self { configured, token: Token::of(config), site_tag }
     }
 
-    /// An enrolled host has a key of its own, and outlives its ISO's token.
+    /// An enrolled host has a key of its own, and outlives its ISO's token. A stock service cannot be asked about one.
     fn token(&self, standing: Option<&Standing>) -> Option<Token> {
-        standing.is_none_or(|standing| standing.id.is_none()).then(|| self.token.clone())
+        let is_new = standing.is_none_or(|standing| standing.id.is_none());
+        (is_new && !self.configured.trust.is_stock).then(|| self.token.clone())
     }
 
     /// Tries the configured route, and if that fails, those that are announced.
     async fn search(&self, standing: Option<&Standing>) -> Finding {
         let configured = || Finding::of(self.configured.clone(), self.token(standing));
         let first = configured().await;
-        if first.is_the_service() || own_addresses().is_empty() {
+        if first.is_the_service() || self.configured.trust.is_stock || own_addresses().is_empty() {
             return first;
         }
         let site_tag = self.site_tag.clone();

@@ -41,7 +41,8 @@ pub async fn set_once(servers: Vec<String>, clock: Arc<Clock>) {
     }
 }
 
-fn seconds_behind(server: &str) -> Option<SignedDuration> {
+/// How far the clock is behind `server`, if that answers. It blocks.
+pub fn seconds_behind(server: &str) -> Option<SignedDuration> {
     (server, 123).to_socket_addrs().ok()?.take(4).find_map(|address| {
         let mut client = SntpClient::new();
         if address.is_ipv6() {

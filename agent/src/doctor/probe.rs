@@ -83,7 +83,7 @@ pub async fn reach(route: &Route, token: Option<&Token>) -> Result<Option<Timest
         }
         opened => opened?,
     };
-    let (path, line) = token.map_or(("/readyz", String::new()), |token| {
+    let (path, line) = token.map_or((ready_path(route), String::new()), |token| {
         (&token.path, format!("{}: {}\r\n", header::TOKEN, token.value.expose()))
     });
     let answer = get(&mut stream, &route.url, path, &line).await.map_err(broken(Peer::Service))?;
@@ -96,6 +96,10 @@ pub async fn reach(route: &Route, token: Option<&Token>) -> Result<Option<Timest
     Ok(answer.time)
 }
 
+fn ready_path(route: &Route) -> &'static str {
+    if route.trust.is_stock { "/ready" } else { "/readyz" }
+}
+
 /// Verifies the peer's chain and name alone, and asks it the time. It is sent no credential.
 async fn time_of(route: &Route, peer: Peer) -> Result<Option<Timestamp>, Obstacle> {
     let (mut stream, url) = match (peer, &route.proxy) {
@@ -104,7 +108,7 @@ async fn time_of(route: &Route, peer: Peer) -> Result<Option<Timestamp>, Obstacl
         }
         _ => (open(route, Dates::Ignored).await?, &route.url),
     };
-    Ok(get(&mut stream, url, "/readyz", "").await.ok().and_then(|answer| answer.time))
+    Ok(get(&mut stream, url, ready_path(route), "").await.ok().and_then(|answer| answer.time))
 }
 
 /// `dates` is for the service's certificate. The proxy gets a login, so its own is always checked in full.

@@ -15,7 +15,7 @@ use crate::service::Fault;
 /// Opens the disk that `warrant` covers, and gives what it holds.
 ///
 /// It also opens that disk if it holds the install `own` already; the caller must then leave it as it is.
-pub(super) fn open(
+pub fn open(
     warrant: &Warrant,
     own: Option<&str>,
     disks: &[Disk],

@@ -1,7 +1,7 @@
 //! The machine that the agent runs on.
 
 mod callback;
-mod confirm;
+pub mod confirm;
 mod first_boot;
 mod install;
 mod site_settings;
@@ -21,6 +21,7 @@ use muster_writer::erase::{self, Method, Stage};
 use muster_writer::{Job, Phase};
 use tokio::runtime::Handle;
 
+pub use self::install::make_next_boot;
 use crate::live::Live;
 use crate::service::{Clock, Fault, Link, Service};
 use crate::session::{self, Attempt, Machine, Reporter};
@@ -46,6 +47,10 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.spawn(doctor::watch(service.clone(), &config, live));
+    if let Some(image) = config.stock.clone() {
+        runtime.block_on(crate::stock::attend(&service, config, image, live));
+        return Ok(());
+    }
     runtime.block_on(session::attend(
         &service,
         &ThisMachine { config, live, surveyed: AtomicU64::default() },
@@ -99,6 +104,20 @@ async fn supervise<T>(
 
 fn percent(done: u64, total: u64) -> u8 {
     (u128::from(done) * 100).checked_div(total.into()).map_or(0, |percent| percent.min(100) as u8)
+}
+
+/// How far the whole write has come, in words and in percent, once it has begun.
+pub fn write_progress(job: &Job) -> Option<(String, u8)> {
+    let progress = job.progress();
+    let part = percent(progress.done, progress.total.unwrap_or(0));
+    let whole = match progress.phase {
+        Phase::Clearing => 0,
+        Phase::Writing => (u16::from(part) * 7 / 10) as u8,
+        Phase::ReadingBack => 70 + (u16::from(part) * 3 / 10) as u8,
+        Phase::Sealing => 100,
+        _ => return None,
+    };
+    Some((format!("{whole}% ({})", progress.phase), whole))
 }
 
 impl Machine for ThisMachine {
@@ -160,18 +179,7 @@ impl Machine for ThisMachine {
             runtime: Handle::current(),
             job: job.clone(),
         };
-        let progress = || {
-            let progress = job.progress();
-            let part = percent(progress.done, progress.total.unwrap_or(0));
-            let whole = match progress.phase {
-                Phase::Clearing => 0,
-                Phase::Writing => (u16::from(part) * 7 / 10) as u8,
-                Phase::ReadingBack => 70 + (u16::from(part) * 3 / 10) as u8,
-                Phase::Sealing => 100,
-                _ => return None,
-            };
-            Some((format!("{whole}% ({})", progress.phase), whole))
-        };
+        let progress = || write_progress(&job);
         supervise(blocking(move || task.run()), reporter, progress, || job.cancel()).await
     }
 
@@ -209,28 +217,32 @@ impl Machine for ThisMachine {
     }
 
     async fn leave(&self, link: &Link, _: &InstallBundle) -> bool {
-        let Some(live) = self.live else {
-            tracing::info!(
-                "the disk is written and verified. This is not the live image, so boot it yourself"
-            );
-            return false;
-        };
-        let disks = self.survey().await.inventory.disks;
-        for drive in
-            disks.iter().filter(|disk| disk.is_installation_media && disk.drive_type == "ODD")
-        {
-            if let Err(error) = live.eject(&drive.path) {
-                tracing::warn!(
-                    "cannot eject {}: {error}; take the ISO out if it boots again",
-                    drive.path
-                );
-            }
-        }
-        tracing::info!("the disk is written and verified; rebooting");
-        self.upload_log(link).await;
-        if let Err(error) = live.reboot() {
-            tracing::error!("cannot reboot: {error}; reset the machine");
-        }
+        boot_disk(self.live, self.upload_log(link)).await;
         false
+    }
+}
+
+/// Ejects the ISO and reboots. Returns outside the live image, and if that fails.
+pub async fn boot_disk(live: Option<Live>, last_words: impl Future<Output = ()>) {
+    let Some(live) = live else {
+        tracing::info!(
+            "the disk is written and verified. This is not the live image, so boot it yourself"
+        );
+        return;
+    };
+    let disks = blocking(inventory::survey).await.inventory.disks;
+    for drive in disks.iter().filter(|disk| disk.is_installation_media && disk.drive_type == "ODD")
+    {
+        if let Err(error) = live.eject(&drive.path) {
+            tracing::warn!(
+                "cannot eject {}: {error}; take the ISO out if it boots again",
+                drive.path
+            );
+        }
+    }
+    tracing::info!("the disk is written and verified; rebooting");
+    last_words.await;
+    if let Err(error) = live.reboot() {
+        tracing::error!("cannot reboot: {error}; reset the machine");
     }
 }

@@ -2,8 +2,10 @@
 
 mod clock;
 mod fault;
+mod others;
 mod route;
 mod standing;
+mod stock;
 mod tls;
 
 use std::sync::Arc;
@@ -20,14 +22,18 @@ use muster_assisted_api::rest::{
     StepReply, header, step,
 };
 use muster_assisted_api::text::plain;
+pub use others::{bounded_body, client_for_others};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 pub use route::{Route, endpoint, host};
 use serde::de::DeserializeOwned;
 pub use standing::Standing;
+pub use stock::StockLink;
 pub use tls::{Dates, nearest_valid_time};
 use tokio::sync::watch;
 use uuid::Uuid;
+
+pub const VERSION: &str = concat!("muster-agent ", env!("CARGO_PKG_VERSION"));
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(POLL_SECONDS + 10);
@@ -119,7 +125,7 @@ impl Service {
     }
 
     pub async fn enrol(&self, identity: &Identity) -> Result<Link, Fault> {
-        let version = concat!("muster-agent ", env!("CARGO_PKG_VERSION")).into();
+        let version = VERSION.into();
         let request = self.client().post(self.url(&self.hosts_path));
         let request = request
             .header(header::TOKEN, &self.token)

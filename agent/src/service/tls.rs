@@ -1,6 +1,7 @@
 //! Trust in the service: the site's fixed name under the ISO's CA, whatever address is dialled.
 //!
-//! The trust bundle and the public CAs vouch for an HTTPS proxy, and never for the service.
+//! The trust bundle and the public CAs vouch for an HTTPS proxy, and never for the service. A stock
+//! assisted-service has no fixed name, and is verified as any web server is.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +33,7 @@ pub struct Trust {
     site: Arc<WebPkiServerVerifier>,
     proxy: Option<(ServerName<'static>, Arc<WebPkiServerVerifier>)>,
     pub clock: Arc<Clock>,
+    pub is_stock: bool,
 }
 
 impl Trust {
@@ -41,16 +43,17 @@ impl Trust {
         proxy: Option<&Url>,
         clock: Arc<Clock>,
     ) -> anyhow::Result<Self> {
-        let site = verifier(&config.ca, RootCertStore::empty())
+        let is_stock = config.stock.is_some();
+        let roots =
+            if is_stock && config.ca.is_empty() { public_roots() } else { RootCertStore::empty() };
+        let site = verifier(&config.ca, roots)
             .context("the configuration's ca is not a PEM certificate")?;
         let proxy = proxy.filter(|proxy| proxy.scheme() == "https").map(|proxy| {
-            let mut public = RootCertStore::empty();
-            public.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            let chain = verifier(&config.additional_trust_bundle, public)
+            let chain = verifier(&config.additional_trust_bundle, public_roots())
                 .context("additional_trust_bundle has no usable certificate for the proxy")?;
             anyhow::Ok((ServerName::try_from(host(proxy).to_owned())?, chain))
         });
-        Ok(Self { site, proxy: proxy.transpose()?, clock })
+        Ok(Self { site, proxy: proxy.transpose()?, clock, is_stock })
     }
 
     /// For a route with no proxy, on which nothing but the service may answer.
@@ -68,6 +71,12 @@ impl Trust {
         config.resumption = Resumption::disabled();
         Ok(config)
     }
+}
+
+fn public_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
 }
 
 fn verifier(pem: &str, mut roots: RootCertStore) -> anyhow::Result<Arc<WebPkiServerVerifier>> {
@@ -119,6 +128,7 @@ impl ServerCertVerifier for SiteVerifier {
             ServerName::try_from(SITE_NAME).map_err(|why| Error::General(why.to_string()))?;
         let (name, chain) = match &self.trust.proxy {
             Some((name, chain)) if name == dialled => (name, chain),
+            _ if self.trust.is_stock => (dialled, &self.trust.site),
             _ => (&site_name, &self.trust.site),
         };
         let verify = |time| chain.verify_server_cert(certificate, intermediates, name, ocsp, time);

@@ -12,10 +12,9 @@ use muster_assisted_api::identity::Identity;
 use muster_assisted_api::orders::{EraseOrder, InstallBundle, InstallOrder, Receipt};
 use muster_assisted_api::rest::{StatusLine, Step, step};
 use muster_assisted_api::text::plain;
-pub use retry::insist;
+pub use retry::{Retry, insist};
 use tokio::sync::{Notify, mpsc};
 
-use self::retry::Retry;
 use crate::inventory::Machine as Survey;
 use crate::service::{Fault, Link, Service};
 

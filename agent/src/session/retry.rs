@@ -11,13 +11,13 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Retry {
+pub struct Retry {
     failures: u32,
     complaint: Complaint,
 }
 
 impl Retry {
-    pub(super) async fn pause(&mut self, fault: &Fault) {
+    pub async fn pause(&mut self, fault: &Fault) {
         // The first tries come before the network is up, or while the service restarts.
         if self.failures >= 2 || !matches!(fault, Fault::Passing(_)) {
             self.complaint.raise(&fault.to_string());
@@ -29,7 +29,7 @@ impl Retry {
         tokio::time::sleep(pause.mul_f64(share)).await;
     }
 
-    pub(super) fn succeed(&mut self) {
+    pub fn succeed(&mut self) {
         self.failures = 0;
         self.complaint.clear();
     }

@@ -92,8 +92,10 @@ pub(super) fn validate(
 
     let steps = host.record.enrolment.iter().flat_map(|enrolment| &enrolment.steps);
     let can_install = steps.into_iter().any(|step| step == rest::step::INSTALL);
-    let foreign =
-        || "this agent cannot write Muster's images; boot the host from the InfraEnv's ISO".into();
+    let foreign = || {
+        "this agent is not Muster's: it can report hardware, and cannot write Muster's images. Boot the host from \
+        the InfraEnv's ISO, and delete this Agent".into()
+    };
     check("compatible-agent", require(can_install, "The agent can install", foreign));
 
     let has_disk = hardware.disks.iter().any(|disk| disk.installation_eligibility.eligible);

@@ -32,13 +32,19 @@ pub(super) fn proxy(spec: &InfraEnvSpec, service: &str) -> Result<Option<ProxyCo
 
 /// The certificates alone, so that nothing else that was pasted with them reaches a host.
 pub(super) fn trust_bundle(spec: &InfraEnvSpec) -> Result<String, String> {
-    const FIELD: &str = "spec.additionalTrustBundle";
-    let text = spec.additional_trust_bundle.as_deref().unwrap_or_default();
+    certificates(
+        spec.additional_trust_bundle.as_deref().unwrap_or_default(),
+        "spec.additionalTrustBundle",
+    )
+}
+
+/// The certificates in `text`, and nothing else of it. `field` is where it was given.
+pub(super) fn certificates(text: &str, field: &str) -> Result<String, String> {
     if text.len() > MAX_BUNDLE {
-        return Err(format!("{FIELD} is larger than {} KiB", MAX_BUNDLE >> 10));
+        return Err(format!("{field} is larger than {} KiB", MAX_BUNDLE >> 10));
     }
     if text.contains("PRIVATE KEY-----") {
-        return Err(format!("{FIELD} holds a private key; give certificates only"));
+        return Err(format!("{field} holds a private key; give certificates only"));
     }
     let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().map(str::trim).collect();
     let mut bundle = String::new();
@@ -48,11 +54,11 @@ pub(super) fn trust_bundle(spec: &InfraEnvSpec) -> Result<String, String> {
         let certificate = certificate
             .ok()
             .filter(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok())
-            .ok_or_else(|| format!("certificate {} of {FIELD} is damaged or cut", index + 1))?;
+            .ok_or_else(|| format!("certificate {} of {field} is damaged or cut", index + 1))?;
         bundle += &crate::pem(&certificate);
     }
     if bundle.is_empty() && !text.trim().is_empty() {
-        return Err(format!("{FIELD} holds no certificate; give PEM, with its BEGIN CERTIFICATE"));
+        return Err(format!("{field} holds no certificate; give PEM, with its BEGIN CERTIFICATE"));
     }
     Ok(bundle)
 }

@@ -4,7 +4,9 @@ mod config;
 mod connection;
 mod credentials;
 mod networks;
+pub(crate) mod offline;
 pub(crate) mod operator;
+mod preview;
 mod reconcile;
 mod status;
 

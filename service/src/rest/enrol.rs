@@ -17,6 +17,7 @@ use muster_assisted_api::text::plain;
 
 use super::caller::text;
 use super::error::{self, ApiError};
+use super::stock;
 use crate::cluster;
 use crate::hosts::{Enrolled, Hosts};
 use crate::infra_envs::Open;
@@ -43,7 +44,14 @@ pub(super) async fn enrol(
             "hosts are enrolling faster than --max-enrolment-rate allows",
         )));
     }
-    let (newcomer, registration) = read(&open, &token, request).await.map_err(refuse)?;
+    let headers = request.headers().clone();
+    let registration: Registration =
+        error::parse(Bytes::from_request(request, &()).await).map_err(refuse)?;
+    let newcomer = match stock::is_stock(&headers) {
+        true => stock::enrolment(&hosts, &open, &infra_env_id, &token.name, &registration),
+        false => read(&open, &token, &headers, &registration),
+    };
+    let newcomer = newcomer.map_err(refuse)?;
     let _turn = hosts.reports.acquire().await;
     let enrolling = hosts.enrol(
         &open.object,
@@ -72,6 +80,9 @@ pub(super) async fn enrol(
                 status: state.state,
                 status_info: state.state_info,
             };
+            let mut host = serde_json::json!(host);
+            host["next_step_runner_command"] =
+                stock::runner_command(&infra_env_id, id, &registration);
             let expiry = token.expiry().map(|time| [(header::TOKEN_EXPIRES, time.to_string())]);
             Ok((StatusCode::CREATED, expiry, Json(host)).into_response())
         }
@@ -108,24 +119,23 @@ fn expired(token: &EnrolmentToken) -> ApiError {
     ApiError::new(StatusCode::UNAUTHORIZED, cause)
 }
 
-async fn read(
+fn read(
     open: &Open,
     token: &EnrolmentToken,
-    request: Request,
-) -> Result<(Enrolment, Registration), ApiError> {
-    let headers = request.headers().clone();
-    let registration: Registration = error::parse(Bytes::from_request(request, &()).await)?;
-    let key = text(&headers, header::HOST_KEY);
+    headers: &HeaderMap,
+    registration: &Registration,
+) -> Result<Enrolment, ApiError> {
+    let key = text(headers, header::HOST_KEY);
     if key.len() < MIN_KEY_LENGTH {
         return Err(ApiError::bad_request(
             "the agent sent no key of its own; boot the host from the InfraEnv's ISO",
         ));
     }
     let identity =
-        Some(text(&headers, header::IDENTITY)).filter(|encoded| encoded.len() <= MAX_IDENTITY);
+        Some(text(headers, header::IDENTITY)).filter(|encoded| encoded.len() <= MAX_IDENTITY);
     let identity = identity
         .and_then(|encoded| serde_json::from_slice::<Identity>(&hex::decode(encoded).ok()?).ok());
-    let newcomer = Enrolment {
+    Ok(Enrolment {
         infra_env: open.object.name_any(),
         token: token.name.clone(),
         key_hash: Secret::new(key).hash(),
@@ -133,7 +143,6 @@ async fn read(
             ApiError::bad_request("the machine's identity is missing, malformed or too long")
         })?,
         agent_version: plain(&registration.discovery_agent_version),
-        steps: text(&headers, header::STEPS).split(',').take(MAX_STEPS).map(plain).collect(),
-    };
-    Ok((newcomer, registration))
+        steps: text(headers, header::STEPS).split(',').take(MAX_STEPS).map(plain).collect(),
+    })
 }

@@ -12,7 +12,7 @@ const USER_CONFIG: &str =
     r#"{"ignition":{"version":"3.3.0"},"passwd":{"users":[{"name":"operator"}]}}"#;
 
 /// An image whose one partition is `label`, 128 MiB from the second MiB on.
-fn image(site: &Site, label: &str, filesystem: &str) -> Image {
+pub(super) fn image(site: &Site, label: &str, filesystem: &str) -> Image {
     let (name, partition) = (format!("{label}.raw"), site.path(label));
     let path = site.path(&format!("www/{name}"));
     File::create(&partition).unwrap().set_len(128 << 20).unwrap();
@@ -31,7 +31,7 @@ fn copy(from: &Path, to: &Path, offset: &str) {
     Command::new("dd").args([&from, &to, offset, "bs=1M", "count=128", "conv=notrunc"]).succeed();
 }
 
-fn partition_of(site: &Site, disk: &Disk) -> PathBuf {
+pub(super) fn partition_of(site: &Site, disk: &Disk) -> PathBuf {
     copy(&disk.path, &site.path("partition"), "skip=1");
     site.path("partition")
 }

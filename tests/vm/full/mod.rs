@@ -9,3 +9,4 @@ mod identity;
 mod ignition;
 mod networks;
 mod nodes;
+mod shared_data;

@@ -1,0 +1,113 @@
+//! An operator, who may do here what the same token may do through kubectl.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource, ResourceExt};
+use muster_assisted_api::resources::InfraEnv;
+use muster_kube_store::Target;
+use serde::Serialize;
+
+use super::Site;
+use crate::access::{Ask, Grant, Refusal};
+use crate::media;
+use crate::rest::error::ApiError;
+
+/// The holder of a valid operator's token.
+pub(super) struct Bearer {
+    pub(super) site: Arc<Site>,
+    pub(super) grant: Grant,
+    headers: HeaderMap,
+    path: HashMap<String, String>,
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(refusal.status, refusal.cause)
+    }
+}
+
+impl FromRequestParts<Arc<Site>> for Bearer {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
+        let grant = site.operators.admit(&parts.headers, None).await?;
+        let path =
+            Path::from_request_parts(parts, site).await.map(|Path(path)| path).unwrap_or_default();
+        Ok(Self { site: Arc::clone(site), grant, headers: parts.headers.clone(), path })
+    }
+}
+
+impl Bearer {
+    pub(super) fn path(&self, part: &str) -> &str {
+        self.path.get(part).map_or("", String::as_str)
+    }
+
+    /// The API of `K` in `namespace`, if the operator may do `verb` there. An empty name is the collection.
+    pub(super) async fn may<K>(
+        &self,
+        verb: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Api<K>, ApiError>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let (group, resource) = (K::group(&()).into(), K::plural(&()).into());
+        let target = Target { group, resource, namespace: namespace.into(), name: name.into() };
+        self.site
+            .operators
+            .admit(&self.headers, Some(Ask::Object { verb, target: &target }))
+            .await?;
+        Ok(Api::namespaced(self.site.hosts.cluster.client.clone(), namespace))
+    }
+
+    /// The InfraEnv in the request's path. The caller has yet to ask what the operator may do with it.
+    pub(super) fn infra_env(&self) -> Result<Arc<InfraEnv>, ApiError> {
+        self.infra_env_by(self.path("infra_env_id"))
+    }
+
+    pub(super) fn infra_env_by(&self, id: &str) -> Result<Arc<InfraEnv>, ApiError> {
+        let missing = || {
+            ApiError::new(StatusCode::NOT_FOUND, format!("there is no InfraEnv with the id {id}"))
+        };
+        Ok(self.site.hosts.infra_envs.by_id(id).ok_or_else(missing)?.object)
+    }
+
+    /// The InfraEnvs of every namespace in which the operator may list them.
+    pub(super) async fn visible_infra_envs(&self) -> Result<Vec<Arc<InfraEnv>>, ApiError> {
+        let mut all = self.site.hosts.infra_envs.objects.all();
+        if !self.may_list::<InfraEnv>("").await? {
+            for namespace in
+                all.iter().filter_map(|object| object.namespace()).collect::<BTreeSet<_>>()
+            {
+                if !self.may_list::<InfraEnv>(&namespace).await? {
+                    all.retain(|object| object.metadata.namespace.as_ref() != Some(&namespace));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    async fn may_list<K>(&self, namespace: &str) -> Result<bool, ApiError>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        match self.may::<K>("list", namespace, "").await {
+            Err(refusal) if refusal.status == StatusCode::FORBIDDEN => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
+    /// Every answer goes through here, so that a read-only token finds a media URL in none of them.
+    pub(super) fn answer(&self, status: StatusCode, body: &impl Serialize) -> Response {
+        let body = serde_json::to_vec(body).unwrap_or_default().into();
+        let body = if self.grant.is_read_only { media::hide_keys(body) } else { body };
+        (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+    }
+}

@@ -1,0 +1,5 @@
+//! Muster against upstream's schema, CRDs and recorded exchanges.
+
+mod agent;
+mod definitions;
+mod service;

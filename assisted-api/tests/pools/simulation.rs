@@ -93,7 +93,7 @@ fn joining_servers(world: &World) -> usize {
 fn one_initialiser_ordered_joins_no_double_bind_and_no_lost_quorum() {
     let (formed, removals, rebinds) = (Cell::new(0), Cell::new(0), Cell::new(0));
     let config = Config {
-        cases: 100,
+        cases: 150,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         max_shrink_iters: 300,

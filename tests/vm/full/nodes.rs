@@ -21,11 +21,14 @@ fn await_nodes(cluster: &Kubernetes, wanted: &[(usize, &Agent)]) {
     });
 }
 
-fn boot_disk_after_install(site: &Site, agent: &Agent, vm: &mut Vm) {
+/// Switches the machine off at its reboot, and on again without the CD.
+fn boot_disk_after_install(site: &Site, agent: &Agent, live: Vm, machine: &Machine) -> Vm {
     site.await_status(agent, |status| {
         status["binding"].is_object() && status["progress"]["currentStage"] == "Rebooting"
     });
-    vm.reboot_taking_out_an_ejected_cd();
+    live.await_console("Restarting system");
+    drop(live);
+    machine.power_on()
 }
 
 #[test]
@@ -43,11 +46,13 @@ fn scaling_a_pool_gives_ready_nodes_and_a_pending_pod_grows_it() {
     let iso = site.download_iso("lab");
     let machines = [1, 2].map(|number| {
         let disk = Disk::blank(&site, &format!("disk-{number}"), 4096);
-        let machine =
-            Machine::new(&site, number, Firmware::Bios).with("-m 1024").with(Vm::PAUSE_AT_REBOOT);
-        machine.with_cd(&iso).with_disk(&disk, &format!("scsi-hd,serial=DISK{number},bootindex=2"))
+        Machine::new(&site, number, Firmware::Bios)
+            .with("-m 1024")
+            .with_disk(&disk, &format!("scsi-hd,serial=DISK{number},bootindex=2"))
     });
-    let mut vms = machines.each_ref().map(Machine::power_on);
+    let boot_iso =
+        |machine: &Machine| machine.clone().with_cd(&iso).with(Vm::PAUSE_AT_REBOOT).power_on();
+    let live = machines.each_ref().map(boot_iso);
     let mut agents = site.await_agents(2);
     agents.sort_by_key(|agent| {
         site.status(agent)["inventory"]["interfaces"][0]["macAddress"].to_string()
@@ -60,7 +65,9 @@ fn scaling_a_pool_gives_ready_nodes_and_a_pending_pod_grows_it() {
     }
     site.patch(&agents[0].object(), json!({"nodeAddress": "10.0.2.15"}));
     site.oc("scale NodePool example --replicas=2").succeed();
-    agents.iter().zip(&mut vms).for_each(|(agent, vm)| boot_disk_after_install(&site, agent, vm));
+    let install =
+        |(number, live)| boot_disk_after_install(&site, &agents[number], live, &machines[number]);
+    let mut vms: Vec<_> = live.into_iter().enumerate().map(install).collect();
     agents.iter().for_each(|agent| drop(site.await_stage(agent, "Done")));
     await_nodes(&cluster, &[(0, &agents[0]), (1, &agents[1])]);
     let nodes = site
@@ -95,13 +102,12 @@ fn scaling_a_pool_gives_ready_nodes_and_a_pending_pod_grows_it() {
     });
     await_nodes(&cluster, &[(0, &agents[0])]);
 
-    let [_first, released] = vms;
-    drop(released);
-    let mut again = machines[1].power_on();
+    vms.pop();
+    let live = boot_iso(&machines[1]);
     site.await_condition(&agents[1].object(), "Bound", "False Unbound");
     site.patch("nodepool/example", json!({"autoscaling": {"minReplicas": 1, "maxReplicas": 2}}));
     add_pod("second", json!({"team": "a"}));
-    boot_disk_after_install(&site, &agents[1], &mut again);
+    vms.push(install((1, live)));
     await_place("second", "worker-1");
     await_nodes(&cluster, &[(0, &agents[0]), (1, &agents[1])]);
     assert_eq!(site.get("nodepool/example")["spec"]["replicas"], 2);

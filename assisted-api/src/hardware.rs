@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cpu_flags::CpuFlags;
 use crate::inventory::{
     self, DiskContents, DiskDetails, InterfaceDetails, Inventory, MachineDetails,
 };
@@ -59,7 +60,8 @@ pub struct Cpu {
     /// The clock rate.
     pub clock_megahertz: i64,
     /// Feature flags, as the kernel names them.
-    pub flags: Vec<String>,
+    #[cfg_attr(feature = "resources", schemars(with = "Vec<String>"))]
+    pub flags: CpuFlags,
     /// The model.
     pub model_name: String,
     /// Such as `x86_64`.
@@ -307,7 +309,7 @@ impl From<Inventory> for Hardware {
             cpu: Cpu {
                 count: cpu.count,
                 clock_megahertz: cpu.frequency as i64,
-                flags: cpu.flags,
+                flags: cpu.flags.into(),
                 model_name: cpu.model_name,
                 architecture: cpu.architecture,
             },

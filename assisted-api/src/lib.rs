@@ -3,6 +3,7 @@
 #[cfg(feature = "resources")]
 pub mod bare_metal;
 pub mod config;
+pub mod cpu_flags;
 pub mod enrolment;
 pub mod hardware;
 pub mod hostname;

@@ -78,7 +78,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 
 fn reader(path: &Path) -> rusqlite::Result<Connection> {
     let connection = connect(path)?;
-    connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
+    connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -128;")?;
     Ok(connection)
 }
 
@@ -92,7 +92,7 @@ fn identify(connection: &Connection) -> rusqlite::Result<(i64, i64, i64)> {
 fn prepare(connection: &Connection, is_new: bool) -> rusqlite::Result<()> {
     // FULL syncs the log at each commit, which is what makes an acknowledged write survive a power cut.
     connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -4096;
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1024;
          PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;",
     )?;
     if is_new {

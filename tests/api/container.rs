@@ -12,7 +12,9 @@ mod full {
     fn the_image_builds_without_a_registry_and_serves_from_a_pod() {
         let folder = Folder::new();
         let buildah = |arguments: &str| {
-            let mut command = Command::new("buildah");
+            // So that what it starts ends with it.
+            let mut command = Command::new("unshare");
+            command.args(["--pid", "--kill-child", "--mount-proc", "buildah"]);
             command.env("BUILDAH_ISOLATION", "chroot").env_remove("KUBERNETES_SERVICE_HOST");
             command
                 .args(["--storage-driver", "vfs", "--root"])
@@ -50,7 +52,7 @@ mod full {
                 Kubernetes::PORT
             ));
             run.arg(format!(
-                "--volume={}:/var/run/secrets/kubernetes.io/serviceaccount:ro",
+                "--volume={}:/run/secrets/kubernetes.io/serviceaccount:ro",
                 account.display()
             ));
             run.args([&container, "--", "muster"])
@@ -81,7 +83,5 @@ mod full {
         let agent = site.await_agent();
         site.patch(&agent.object(), approval());
         site.await_stage(&agent, "Done");
-        service.signal("TERM");
-        service.await_end();
     }
 }

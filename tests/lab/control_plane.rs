@@ -61,7 +61,7 @@ impl Kubernetes {
             ),
             document(
                 "ClusterConfiguration",
-                json!({"kubernetesVersion": version.split(['-', '+']).next(), "certificatesDir": folder}),
+                json!({"kubernetesVersion": version.split(['-', '+']).next()}),
             ),
         ];
         std::fs::write(folder.join("kubeadm.yaml"), documents.join("\n---\n")).unwrap();

@@ -15,7 +15,10 @@ use super::{Host, checks, connectivity, install, logs};
 use crate::inventory;
 use crate::machine::{self, blocking};
 use crate::service::{Fault, StockLink};
-use crate::session::insist;
+
+/// The service offers a step again whose reply it has not taken.
+const REPLY_ATTEMPTS: usize = 3;
+const REPLY_PAUSE: std::time::Duration = std::time::Duration::from_secs(2);
 
 const INVENTORY: &str = "inventory";
 const INSTALL: &str = "install";
@@ -154,6 +157,13 @@ impl Task {
                 }
             }
         }
-        insist(|| self.link.reply(&reply)).await
+        // Not for ever: the service answers 500 to a reply that comes too late, and an install waits for this one.
+        for _ in 1..REPLY_ATTEMPTS {
+            match self.link.reply(&reply).await {
+                Err(Fault::Passing(_)) => tokio::time::sleep(REPLY_PAUSE).await,
+                settled => return settled,
+            }
+        }
+        self.link.reply(&reply).await
     }
 }

@@ -100,8 +100,8 @@ fn read(yaml: &str) -> anyhow::Result<(InfraEnv, Vec<Arc<NmStateConfig>>)> {
     for mut object in objects {
         object.as_object_mut().map(|fields| fields.remove("status"));
         match object["kind"].as_str() {
-            Some("InfraEnv") => infra_envs.push(serde_json::from_value(object)?),
-            Some("NMStateConfig") => configs.push(Arc::new(serde_json::from_value(object)?)),
+            Some("InfraEnv") => infra_envs.push(typed(object)?),
+            Some("NMStateConfig") => configs.push(Arc::new(typed(object)?)),
             _ => {}
         }
     }
@@ -109,4 +109,15 @@ fn read(yaml: &str) -> anyhow::Result<(InfraEnv, Vec<Arc<NmStateConfig>>)> {
         Ok([object]) => Ok((object, configs)),
         Err(all) => bail!("it holds {} InfraEnvs; give exactly one", all.len()),
     }
+}
+
+/// The parser's own message would quote the value, which may hold a password.
+fn typed<K: serde::de::DeserializeOwned>(object: Value) -> anyhow::Result<K> {
+    let kind = object["kind"].as_str().unwrap_or_default().to_owned();
+    let faulty = || {
+        format!(
+            "its {kind} lacks a field, or has one of the wrong type; check it with `kubectl apply --dry-run=server`"
+        )
+    };
+    serde_json::from_value(object).ok().with_context(faulty)
 }

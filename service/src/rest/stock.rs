@@ -21,7 +21,7 @@ use uuid::Uuid;
 use super::caller::text;
 use super::error::{self, ApiError};
 use crate::cluster;
-use crate::hosts::{self, Holder, Hosts, Slot};
+use crate::hosts::{Holder, Hosts, Slot};
 use crate::infra_envs::Open;
 
 /// Well inside the silence after which a host counts as disconnected.
@@ -36,6 +36,12 @@ fn key(infra_env_id: &str, host_id: &str) -> Secret {
     Secret::new(format!("stock\n{infra_env_id}\n{host_id}"))
 }
 
+/// A token that has expired still serves the hosts that it enrolled, and no others.
+fn may_speak_for(open: &Open, token: &str, holder: &Enrolment) -> bool {
+    holder.token == token
+        || open.object.spec.token(token).is_some_and(|token| !token.has_expired(cluster::now()))
+}
+
 /// It has no facts to be recognised by, so it gets the id that it proposes or none.
 pub(super) fn enrolment(
     hosts: &Hosts,
@@ -48,7 +54,10 @@ pub(super) fn enrolment(
         (cluster::address(&*open.object), registration.host_id.to_string());
     let key_hash = key(infra_env_id, &id).hash();
     let agent = hosts.get(&(namespace, id.clone())).map(|slot| slot.agent());
-    if agent.as_deref().and_then(hosts::key_hash).is_some_and(|holder| holder != key_hash) {
+    let holder = agent.as_ref().and_then(|agent| agent.record()?.enrolment.as_ref());
+    if holder
+        .is_some_and(|holder| holder.key_hash != key_hash || !may_speak_for(open, token, holder))
+    {
         // After a 409 the stock agent would never ask again.
         return Err(ApiError::later(format!(
             "the Agent {id} belongs to another agent or InfraEnv; delete it, or boot the ISO that it came from"
@@ -83,7 +92,15 @@ pub(super) async fn instructions(
     }
     let token = Secret::new(text(request.headers(), header::TOKEN));
     let open = hosts.infra_envs.by_id(&infra_env_id);
-    open.and_then(|open| open.token(&token)).ok_or_else(ApiError::unknown_key)?;
+    let (token, open) = open
+        .and_then(|open| Some((open.token(&token)?, open)))
+        .ok_or_else(ApiError::unknown_key)?;
+    let known =
+        hosts.get(&(cluster::address(&*open.object).0, host_id.clone())).map(|slot| slot.agent());
+    let holder = known.as_ref().and_then(|agent| agent.record()?.enrolment.as_ref());
+    if holder.is_some_and(|holder| !may_speak_for(&open, &token.name, holder)) {
+        return Err(ApiError::unknown_key());
+    }
     let key = key(&infra_env_id, &host_id);
     let slot = hosts.authenticate(&key, &infra_env_id, &host_id).await?;
     if request.method() == Method::POST {

@@ -77,6 +77,14 @@ fn an_iso_is_made_with_no_network_and_a_mistake_leaves_no_file() {
         assert!(refusal.contains(cause) && !site.path("discovery.iso").exists(), "{refusal}");
     }
 
+    std::fs::write(
+        site.path("bad.yaml"),
+        "kind: InfraEnv\nspec: {proxy: 'http://me:hunter2@proxy'}",
+    )
+    .unwrap();
+    let refusal = muster_iso(("--manifests", "bad.yaml")).unwrap_err();
+    assert!(refusal.contains("of the wrong type") && !refusal.contains("hunter2"), "{refusal}");
+
     muster_iso(("--ssh-key-file", "key.pub")).unwrap();
     let iso = site.path("discovery.iso");
     assert_eq!(iso.metadata().unwrap().permissions().mode() & 0o777, 0o600);

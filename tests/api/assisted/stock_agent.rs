@@ -64,6 +64,10 @@ fn the_stock_agent_reports_its_hardware_and_gets_nothing_else() {
         inventory(""),
         "host key",
     );
+    let expired = json!({"name": "old", "expires": "2001-01-01T00:00:00Z"});
+    site.patch("infraenv/lab", json!({"enrolmentTokens": [{"name": "default"}, expired]}));
+    let header = format!("X-Secret-Key: {}", text(&site.config("lab --token old")["token"]));
+    Rest { site: &site, header }.is_refused(401, &poll, Value::Null, "enrol again");
     site.muster("infraenv token revoke lab default").succeed();
     rest.is_refused(401, &poll, Value::Null, "enrol again");
 }

@@ -106,6 +106,8 @@ class Stock:
 
     def reply(self, body: Json) -> Answer:
         kind = body["step_type"]
+        if kind == "inventory" and self.state in ("installing", "error"):
+            return 500, {"kind": "Error", "id": 500, "href": "", "code": "500", "reason": "too late for an inventory"}
         self.replies[kind] = body
         if kind in OUTPUTS and (not body.get("exit_code") or kind == "installation-disk-speed-check"):
             self.outputs[kind] = json.loads(body["output"])

@@ -38,7 +38,7 @@ use crate::profiles::Profiles;
 const SWEEP: Duration = Duration::from_secs(2);
 
 /// Enough to fill the store's batches. More would only cost memory here, and connections on a cluster.
-const PARALLEL_UPDATES: usize = 64;
+const PARALLEL_UPDATES: usize = 16;
 
 const LOOK_UPS_PER_SECOND: u32 = 100;
 

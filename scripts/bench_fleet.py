@@ -77,6 +77,7 @@ class Client:
 @dataclass
 class Figures:
     idle_mib: float
+    early_peak_mib: float
     loaded_mib: float
     enrolment_seconds: float
     enrolment_cpu: float
@@ -91,8 +92,8 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+def mib(pid: int, field: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
 def start_cluster(stack: ExitStack) -> Client:
@@ -135,7 +136,8 @@ def make_infra_env(stack: ExitStack) -> None:
 
 def approval_delays(api: Client) -> list[float]:
     """From sending each patch until a watch shows that its host has asked for leave to write."""
-    names = random.Random(1).sample(re.findall(r"enrolled as (\S+)", Path("hosts.log").read_text()), APPROVALS)
+    enrolled = re.findall(r"enrolled as (\S+)", Path("hosts.log").read_text())
+    names = random.Random(1).sample(enrolled, min(APPROVALS, len(enrolled)))
     sent: dict[str, float] = {}
     delays: dict[str, float] = {}
     events = api.connect()(f"{AGENTS}?watch=1&resourceVersion={api.revision()}")
@@ -167,7 +169,8 @@ def measure(hosts: int, on_cluster: bool) -> Figures:
         service = Client(8443, "data/ca.crt", run("kubectl config view --raw -o jsonpath={.users[0].user.token}"))
         api = cluster or service
         make_infra_env(stack)
-        idle = peak_mib(pid)
+        time.sleep(15)
+        idle, early_peak = mib(pid, "VmRSS"), mib(pid, "VmHWM")
 
         ask, start, cpu = service.connect(), time.monotonic(), cpu_seconds(pid)
         stack.enter_context(daemon(f"muster-agent simulate --config config.json --hosts {hosts}", "hosts.log"))
@@ -180,8 +183,9 @@ def measure(hosts: int, on_cluster: bool) -> Figures:
         time.sleep(WAITING_SECONDS)
         waiting, writes = (cpu_seconds(pid) - cpu) / WAITING_SECONDS, api.revision() - revision
         size = len(json.dumps(json.load(api.connect()(f"{AGENTS}?limit=1"))["items"][0], separators=(",", ":")))
-        delay = approval_delays(api)[APPROVALS * 99 // 100 - 1]
-        return Figures(idle, peak_mib(pid), enrolment, enrolment_cpu, waiting, writes, delay, size)
+        delays = approval_delays(api)
+        delay = delays[len(delays) * 99 // 100 - 1]
+        return Figures(idle, early_peak, mib(pid, "VmHWM"), enrolment, enrolment_cpu, waiting, writes, delay, size)
 
 
 def syncs_per_second() -> float:
@@ -216,6 +220,7 @@ def main() -> None:
         is_met = value >= -bar if bar < 0 else value <= bar
         print(f"| {name} | {value:.3g} | {abs(bar)}{'' if on_cluster else ', met' if is_met else ', missed'} |")
     print(f"\nAn Agent is {many.agent_bytes} bytes of JSON. An enrolment takes {many.enrolment_cpu / count * 1000:.2f} ms of the service's CPU.")
+    print(f"Before the first host, memory peaks at {many.early_peak_mib:.1f} MiB, while the profile's image is repacked.")
     print(f"The disk takes {floor:.0f} lone syncs a second; the enrolment rate is {rate / floor:.2f} times that.")
 
 

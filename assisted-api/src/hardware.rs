@@ -233,6 +233,23 @@ impl Disk {
         }
     }
 
+    /// Whether `path` is its id, its device node or a link to it.
+    pub fn has_path(&self, path: &str) -> bool {
+        let paths = [&self.id, &self.path, &self.by_id, &self.by_path];
+        paths.into_iter().chain(&self.aliases).any(|known| known == path)
+    }
+
+    /// Whether `name` is such a path, its kernel name, its serial number or its WWN.
+    pub fn has_name(&self, name: &str) -> bool {
+        let names = [&self.name, &self.serial, &self.wwn];
+        !name.is_empty() && (self.has_path(name) || names.into_iter().any(|known| known == name))
+    }
+
+    /// Whether it is on a SAN, where other machines may be using it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.drive_type.as_str(), "Multipath" | "FC" | "iSCSI")
+    }
+
     /// The id of the Muster install that it holds.
     pub fn install_id(&self) -> Option<&str> {
         self.contents.as_ref()?.install_id.as_deref()

@@ -10,6 +10,8 @@ pub mod hostname;
 pub mod identity;
 pub mod inventory;
 pub mod lifecycle;
+#[cfg(feature = "resources")]
+pub mod operator;
 pub mod orders;
 pub mod pin;
 #[cfg(feature = "resources")]

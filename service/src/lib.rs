@@ -14,6 +14,7 @@ mod listeners;
 pub mod manifest;
 mod media;
 mod metrics;
+pub mod operator;
 mod options;
 mod pools;
 mod profiles;

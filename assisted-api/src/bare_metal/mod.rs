@@ -16,6 +16,9 @@ pub const REBOOT: &str = "reboot.metal3.io";
 /// No manifest can hold that value, so applying one again renews no consent.
 pub const ERASE_ONCE: &str = "muster.internal/erase-once";
 
+/// Keeps the machine off once its Agent has nothing left to erase, and keeps a pairing from approving it.
+pub const RETIRED: &str = "muster.internal/retired";
+
 const PAUSED: &str = "baremetalhost.metal3.io/paused";
 const DETACHED: &str = "baremetalhost.metal3.io/detached";
 
@@ -28,6 +31,11 @@ impl BareMetalHost {
     /// Whether its BMC is to be left alone.
     pub fn is_detached(&self) -> bool {
         self.annotations().contains_key(DETACHED)
+    }
+
+    /// Whether it has been retired.
+    pub fn is_retired(&self) -> bool {
+        self.annotations().contains_key(RETIRED)
     }
 
     /// Whether it has a BMC that Muster may use.

@@ -90,9 +90,16 @@ pub fn pair<'a>(facts: &BmcFacts, candidates: &[&'a Agent]) -> Result<Option<&'a
     }
 }
 
+impl BareMetalHost {
+    /// What its annotation `name`, such as `role`, gives its Agent.
+    pub fn agent_field(&self, name: &str) -> Option<&str> {
+        self.annotations().get(&format!("{ANNOTATION_PREFIX}/{name}")).map(String::as_str)
+    }
+}
+
 /// The merge patch that gives `agent` what `host` says, if it lacks any of it.
 pub fn agent_patch(host: &BareMetalHost, agent: &Agent) -> Result<Option<Value>, String> {
-    let annotation = |name: &str| host.annotations().get(&format!("{ANNOTATION_PREFIX}/{name}"));
+    let annotation = |name: &str| host.agent_field(name);
     let prefixed = |kind: &str| -> BTreeMap<String, String> {
         let prefix = format!("{ANNOTATION_PREFIX}.{kind}.");
         host.annotations()
@@ -128,8 +135,9 @@ pub fn agent_patch(host: &BareMetalHost, agent: &Agent) -> Result<Option<Value>,
         }
     }
     // Only the first approval is the pairing's. One that an operator has withdrawn stays so.
-    let approves =
-        !agent.spec.approved && agent.record().is_some_and(|record| !record.was_approved);
+    let approves = !agent.spec.approved
+        && !host.is_retired()
+        && agent.record().is_some_and(|record| !record.was_approved);
     if approves {
         spec.insert("approved".into(), true.into());
     }

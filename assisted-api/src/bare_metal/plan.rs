@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::REBOOT;
-use crate::resources::{Agent, BareMetalHost, BmcHistory};
+use crate::resources::{Agent, BareMetalHost, BmcHistory, Condition};
 use crate::rest::Stage;
 
 /// Servers can spend ten minutes in their firmware, and a slow BMC as long again on the ISO.
@@ -80,7 +80,12 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     let reboots =
         || host.annotations().iter().filter(|(key, _)| key.split('/').next() == Some(REBOOT));
     let reboots_once = host.annotations().contains_key(REBOOT);
-    let is_held_off = !host.spec.online || reboots().any(|(key, _)| key != REBOOT);
+    // An erasure that has failed leaves the machine on, so that the operator can look and ask again.
+    let is_erased =
+        agent.and_then(|agent| agent.condition("DisksErased")).is_none_or(Condition::is_true);
+    let is_held_off = !host.spec.online
+        || reboots().any(|(key, _)| key != REBOOT)
+        || (host.is_retired() && is_erased);
     let may_power_off = host.spec.disable_power_off != Some(true);
 
     let unejected = installed.filter(|install| {

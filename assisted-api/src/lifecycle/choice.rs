@@ -13,9 +13,6 @@ pub(super) enum Selector<'a> {
     Sole,
 }
 
-/// Disks that other machines may be using too.
-const SHARED_TYPES: [&str; 3] = ["Multipath", "FC", "iSCSI"];
-
 /// How many disks a message lists.
 const LISTED: usize = 12;
 
@@ -47,7 +44,7 @@ impl Selector<'_> {
             _ => format!("The host has {}; set {field} to one of them", list(&eligible)),
         };
         let matching: Vec<&Disk> = match self {
-            Self::Named(name) => disks().filter(|disk| has_name(disk, name)).collect(),
+            Self::Named(name) => disks().filter(|disk| disk.has_name(name)).collect(),
             Self::Hinted(hints) => {
                 eligible.iter().copied().filter(|disk| hints.matches(disk)).collect()
             }
@@ -72,9 +69,7 @@ impl Selector<'_> {
 fn sole<'h>(hardware: &Hardware, eligible: &[&'h Disk]) -> Result<&'h Disk, String> {
     let why = match (eligible, hardware.silent_storage_controllers.first()) {
         ([_], Some(controller)) => format!("there may be disks that cannot be seen ({controller})"),
-        ([disk], None) if SHARED_TYPES.contains(&disk.drive_type.as_str()) => {
-            "the only one is on a SAN".to_owned()
-        }
+        ([disk], None) if disk.is_shared() => "the only one is on a SAN".to_owned(),
         ([disk], None) if !disk.is_blank() => "the only one is not blank".to_owned(),
         ([disk], None) => return Ok(disk),
         ([], _) => "there is none to pick".to_owned(),
@@ -116,19 +111,6 @@ pub(super) fn pin(disk: &Disk, hardware: &Hardware) -> Result<PinnedDisk, String
 
 pub(super) fn fingerprint(disk: &Disk) -> Option<&str> {
     Some(&disk.contents.as_ref()?.fingerprint)
-}
-
-pub(super) fn has_path(disk: &Disk, path: &str) -> bool {
-    [&disk.id, &disk.path, &disk.by_id, &disk.by_path]
-        .into_iter()
-        .chain(&disk.aliases)
-        .any(|known| known == path)
-}
-
-fn has_name(disk: &Disk, name: &str) -> bool {
-    !name.is_empty()
-        && (has_path(disk, name)
-            || [&disk.name, &disk.serial, &disk.wwn].into_iter().any(|n| n == name))
 }
 
 fn list(disks: &[&Disk]) -> String {

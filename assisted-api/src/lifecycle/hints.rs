@@ -84,7 +84,7 @@ impl RootDeviceHints {
         let (short_wwn, extension) = halves.unwrap_or((&wwn, ""));
         let gigabytes = i64::try_from(disk.size_bytes / 1_000_000_000).unwrap_or(i64::MAX);
 
-        holds(&self.device_name, &|name| super::choice::has_path(disk, name))
+        holds(&self.device_name, &|name| disk.has_path(name))
             && holds(&self.hctl, &|hctl| hctl == disk.hctl)
             && holds(&self.model, &|model| disk.model.contains(model))
             && holds(&self.vendor, &|vendor| disk.vendor.contains(vendor))

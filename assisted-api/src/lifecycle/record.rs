@@ -81,20 +81,24 @@ impl Record {
         Some(&self.approval.as_ref()?.choice.as_ref()?.disk)
     }
 
+    /// Whether the disk of `install` has been erased since.
+    pub fn has_erased(&self, install: &Install) -> bool {
+        self.erasure.iter().flat_map(|erasure| &erasure.disks).any(|gone| {
+            gone.receipt.is_some()
+                && gone.disk.identity == install.disk.identity
+                && gone.end_time >= Some(install.stage_start_time)
+        })
+    }
+
+    /// Whether the latest install was written, and has not been erased.
+    pub fn is_installed(&self) -> bool {
+        self.install
+            .as_ref()
+            .is_some_and(|install| install.is_written() && !self.has_erased(install))
+    }
+
     /// Whether the host is installed, and `request` asks nothing more of it.
     pub fn belongs_on_disk(&self, request: &Request) -> bool {
-        let erased = || {
-            self.erasure
-                .iter()
-                .flat_map(|erasure| &erasure.disks)
-                .filter(|disk| disk.receipt.is_some())
-        };
-        let is_intact = |install: &Install| {
-            !erased().any(|gone| {
-                gone.disk.identity == install.disk.identity
-                    && gone.end_time >= Some(install.stage_start_time)
-            })
-        };
         // A request that was refused because the host ran its own system needs it in the live image.
         let wants_erasing = self.is_erasing()
             || self.erasure.as_ref().is_some_and(|erasure| erasure.refused.is_some());
@@ -102,7 +106,7 @@ impl Record {
             self.approval.as_ref().is_some_and(|approval| approval.suspended.is_none());
         let is_wanted_back =
             self.released.as_ref().is_some_and(|released| is_approved || !released.runs_old_system);
-        self.install.as_ref().is_some_and(|install| install.is_written() && is_intact(install))
+        self.is_installed()
             && !self.can_spend(self.effective(request).generation)
             && !is_wanted_back
             && !wants_erasing

@@ -234,6 +234,19 @@ impl Agent {
         Some(&self.status.as_ref()?.record)
     }
 
+    /// What it last reported.
+    pub fn hardware(&self) -> Option<&Hardware> {
+        self.status.as_ref()?.inventory.as_ref()
+    }
+
+    /// The InfraEnv that it came from.
+    pub fn infra_env(&self) -> Option<&str> {
+        let enrolment = self.record().and_then(|record| record.enrolment.as_ref());
+        let labelled = || self.metadata.labels.as_ref()?.get(super::labels::INFRA_ENV);
+        let name = enrolment.map(|enrolment| &enrolment.infra_env).or_else(labelled)?;
+        (!name.is_empty()).then_some(name)
+    }
+
     /// What a pool has made of it, if any has.
     pub fn binding(&self) -> Option<&Binding> {
         self.record()?.binding.as_ref()
@@ -241,10 +254,7 @@ impl Agent {
 
     /// The name that it would be installed with.
     pub fn hostname(&self) -> String {
-        self.spec
-            .request()
-            .hostname_for(self.status.as_ref().and_then(|status| status.inventory.as_ref()))
-            .into()
+        self.spec.request().hostname_for(self.hardware()).into()
     }
 
     /// Which replica hears from it.
@@ -262,8 +272,13 @@ impl Agent {
         self.metadata.annotations.as_ref()?.get(super::labels::PAIRED_WITH).map(String::as_str)
     }
 
+    /// Whether its first approval must be taken for one that looked at no inventory.
+    pub fn is_approved_unseen(&self) -> bool {
+        self.paired_with().is_some() || self.is_approved_by_manifest()
+    }
+
     /// Whether `kubectl apply` approved it, which may have been with a manifest that is older than the Agent.
-    pub fn is_approved_by_manifest(&self) -> bool {
+    fn is_approved_by_manifest(&self) -> bool {
         let applied = self
             .metadata
             .annotations

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use muster_assisted_api::lifecycle::{self, Binding, Context, Event, PoolEvent};
-use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile, LocalReference, labels};
+use muster_assisted_api::resources::{Agent, InfraEnv, InstallProfile, LocalReference};
 
 use super::{Hosts, Slot, UpdateError};
 use crate::cluster::{self, lock};
@@ -15,14 +15,6 @@ pub(super) struct Snapshot {
     pub(super) context: Context,
     pub(super) infra_env: Option<Arc<InfraEnv>>,
     pub(super) profiles: BTreeMap<String, Arc<InstallProfile>>,
-}
-
-fn infra_env_name(agent: &Agent) -> Option<&String> {
-    let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
-    enrolment
-        .map(|enrolment| &enrolment.infra_env)
-        .or(agent.labels().get(labels::INFRA_ENV))
-        .filter(|name| !name.is_empty())
 }
 
 impl Hosts {
@@ -35,7 +27,7 @@ impl Hosts {
     ) -> Result<Snapshot, UpdateError> {
         let is_new_approval =
             agent.spec.approved && agent.record().is_none_or(|record| record.approval.is_none());
-        let infra_env = match infra_env_name(agent) {
+        let infra_env = match agent.infra_env() {
             // An approval records the InfraEnv's profile, which may have been set a moment before.
             Some(name) if is_new_approval => {
                 cluster::beside(&self.cluster.client, agent).get_opt(name).await?.map(Arc::new)
@@ -48,8 +40,8 @@ impl Hosts {
     /// Says why the lifecycle would refuse `binding`, if it would. Nothing is stored.
     pub(crate) fn try_binding(&self, agent: &Agent, binding: &Binding) -> Result<(), String> {
         let slot = self.get(&cluster::address(agent)).ok_or("the host is gone")?;
-        let infra_env = infra_env_name(agent)
-            .and_then(|name| self.infra_envs.objects.get(&slot.address.0, name));
+        let infra_env =
+            agent.infra_env().and_then(|name| self.infra_envs.objects.get(&slot.address.0, name));
         let context = self.snapshot_with(&slot, agent, Some(binding), infra_env).context;
         let event = Event::Pool(PoolEvent::Bind(binding.clone().into()));
         lifecycle::step(agent.host(), &agent.spec.request(), &context, event)
@@ -80,8 +72,7 @@ impl Hosts {
         let mut context = Context::default();
         context.now = cluster::now();
         context.connected = slot.is_connected();
-        context.is_approved_unseen =
-            agent.paired_with().is_some() || agent.is_approved_by_manifest();
+        context.is_approved_unseen = agent.is_approved_unseen();
         context.agent_uid = agent.uid().unwrap_or_default();
         context.infra_env_profile = shared.map(str::to_owned);
         context.profiles =

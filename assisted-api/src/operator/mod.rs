@@ -1,0 +1,12 @@
+//! What the command line and the console show of hosts, and what an operator's decision would do.
+
+mod disk_view;
+mod forecast;
+mod installing;
+mod proposal;
+mod retiring;
+mod summary;
+
+pub use disk_view::DiskView;
+pub use proposal::{Intent, Power, Proposal, Surroundings, Wishes, propose};
+pub use summary::{HostSummary, Standing};

@@ -1,0 +1,69 @@
+//! Retiring: first into the live image, and then, with its disks in sight, erasing them.
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::forecast::Forecast;
+use super::{Power, Proposal};
+use crate::bare_metal::{REBOOT, RETIRED};
+use crate::hardware::Disk;
+use crate::lifecycle::EraseRequest;
+use crate::pin::PinnedDisk;
+
+/// Fills in `proposal`, and gives the disks that are erased: none while the host is not in the live image.
+pub(super) fn plan(
+    forecast: &mut Forecast<'_>,
+    proposal: &mut Proposal,
+    named: &[String],
+    wants_all: bool,
+) -> Result<Vec<PinnedDisk>, String> {
+    let (agent, surroundings) = (forecast.agent, forecast.surroundings);
+    if let Some(binding) = agent.binding() {
+        return Err(format!(
+            "it is a node of the pool {}; first replace it, which drains it",
+            binding.pool
+        ));
+    }
+    // A request is judged once, so an equal one must be taken out first.
+    if agent.spec.erase.is_some() {
+        forecast.patch(json!({"approved": false, "erase": null}))?;
+    }
+    let mut request =
+        EraseRequest { agent_uid: agent.uid().unwrap_or_default(), ..EraseRequest::default() };
+    if !(agent.shows_connected() && forecast.host.record.inventory_is_current) {
+        // It names no disk, and is refused. That is what sends a BMC or iPXE to the ISO and not to the disk.
+        forecast.patch(json!({"approved": false, "erase": request}))?;
+        proposal.waits.push("its disks are named once it has booted the ISO".into());
+        if surroundings.has_bmc() {
+            proposal.power = Some(Power::RestartIntoIso);
+            let restart =
+                json!({"metadata": {"annotations": {REBOOT: ""}}, "spec": {"online": true}});
+            proposal.bare_metal_patch = Some(restart);
+        }
+        return Ok(Vec::new());
+    }
+
+    let disks = agent.hardware().map_or(&[][..], |hardware| &hardware.disks);
+    let own =
+        || disks.iter().filter(|disk| disk.installation_eligibility.eligible && !disk.is_shared());
+    request.disks = named.to_vec();
+    request.disks.extend(own().filter(|_| wants_all).map(|disk| disk.id.clone()));
+    if request.disks.is_empty() {
+        let all: Vec<String> = own().map(Disk::describe).collect();
+        return Err(format!(
+            "name the disks to erase; it has {}",
+            if all.is_empty() { "none".into() } else { all.join(", ") }
+        ));
+    }
+    let chosen = disks.iter().filter(|disk| request.disks.iter().any(|name| disk.has_name(name)));
+    request.install_ids = chosen.filter_map(Disk::install_id).map(str::to_owned).collect();
+    forecast.patch(json!({"approved": false, "erase": request}))?;
+    let erasure = forecast.host.record.erasure.clone().unwrap_or_default();
+    if let Some(why) = erasure.refused {
+        return Err(why);
+    }
+    proposal.power = surroundings.has_bmc().then_some(Power::OffWhenErased);
+    let mark = json!({"metadata": {"annotations": {RETIRED: ""}}});
+    proposal.bare_metal_patch = surroundings.bare_metal_host.as_ref().map(|_| mark);
+    Ok(erasure.disks.into_iter().filter(|disk| disk.is_pending()).map(|disk| disk.disk).collect())
+}

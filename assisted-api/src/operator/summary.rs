@@ -1,0 +1,213 @@
+//! A host in one row.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use serde::Serialize;
+
+use crate::hardware::{Disk, Hardware, Interface};
+use crate::inventory::{DiskHealth, Neighbor};
+use crate::quantity;
+use crate::resources::{Agent, labels};
+use crate::rest::Stage;
+
+/// Where a host stands, in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Standing {
+    /// It has not reported its hardware since it booted.
+    Discovering,
+    /// It is in the live image, and is not approved.
+    Unapproved,
+    /// It is approved, and waits for something else.
+    Waiting,
+    /// It is silent, and is not known to run an installed system.
+    Offline,
+    /// Its disk is being written.
+    Installing,
+    /// Its disk is written, and the new system has not called back or joined its cluster.
+    Rebooting,
+    /// It came back to the ISO, or should have called back long ago.
+    Stuck,
+    /// Its install is done.
+    Installed,
+    /// Its install or an erasure has failed.
+    Failed,
+    /// Its disks are being erased.
+    Erasing,
+    /// The disks that were named are erased.
+    Erased,
+}
+
+/// What a list shows of a host, and what it can be searched by.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HostSummary {
+    /// Its Agent's namespace.
+    pub namespace: String,
+    /// Its Agent's name.
+    pub id: String,
+    /// The name that it has, or would be installed with.
+    pub hostname: String,
+    /// The serial number.
+    pub serial: String,
+    /// The maker and the model.
+    pub model: String,
+    /// Logical processors.
+    pub cpus: i64,
+    /// RAM.
+    pub memory_bytes: i64,
+    /// The MAC addresses of its ports.
+    pub macs: Vec<String>,
+    /// Its IP addresses, IPv4 first, without those that hold on one link only.
+    pub addresses: Vec<String>,
+    /// Each as the switch and its port.
+    pub switch_ports: Vec<String>,
+    /// The disks that can be written, such as `2x 960 GB SSD`.
+    pub disks: Vec<String>,
+    /// Whether one of its disks says that it is failing.
+    pub has_failing_disk: bool,
+    /// Where it stands.
+    pub standing: Standing,
+    /// How much of an install or erasure is done.
+    pub percent: Option<u8>,
+    /// All that it waits for, or what it is doing, or why it failed.
+    pub waits: Vec<String>,
+    /// Whether it is in the live image and is heard from.
+    pub is_connected: bool,
+    /// Whether it is approved.
+    pub is_approved: bool,
+    /// The role in effect.
+    pub role: String,
+    /// The InfraEnv that it came from.
+    pub infra_env: String,
+    /// The NodePool that has bound it.
+    pub pool: Option<String>,
+    /// The BareMetalHost that it is paired with.
+    pub bare_metal_host: Option<String>,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl HostSummary {
+    /// The row of `agent`.
+    pub fn of(agent: &Agent) -> Self {
+        let unknown = Hardware::default();
+        let hardware = agent.hardware().unwrap_or(&unknown);
+        let vendor = &hardware.system_vendor;
+        let ports = || hardware.interfaces.iter().filter(|port| !port.details.bmc_link);
+        let (standing, percent, waits) = standing(agent);
+        let mut macs: Vec<String> = ports().map(mac).filter(|mac| !mac.is_empty()).collect();
+        macs.sort();
+        macs.dedup();
+        Self {
+            namespace: agent.namespace().unwrap_or_default(),
+            id: agent.name_any(),
+            hostname: agent.hostname(),
+            serial: vendor.serial_number.clone(),
+            model: format!("{} {}", vendor.manufacturer, vendor.product_name).trim().into(),
+            cpus: hardware.cpu.count,
+            memory_bytes: hardware.memory.physical_bytes,
+            macs,
+            addresses: ports()
+                .flat_map(|port| &port.ip_v4_addresses)
+                .chain(ports().flat_map(|port| &port.ip_v6_addresses))
+                .filter_map(|network| network.split('/').next())
+                .filter(|address| !address.starts_with("fe80:"))
+                .map(str::to_owned)
+                .collect(),
+            switch_ports: ports().flat_map(|port| &port.details.neighbors).map(port).collect(),
+            disks: count_disks(&hardware.disks),
+            has_failing_disk: hardware
+                .disks
+                .iter()
+                .any(|disk| disk.details.health == DiskHealth::Failing),
+            standing,
+            percent,
+            waits,
+            is_connected: agent.shows_connected(),
+            is_approved: agent.spec.approved,
+            role: agent.status.as_ref().map(|status| status.role.clone()).unwrap_or_default(),
+            infra_env: agent.infra_env().unwrap_or_default().into(),
+            pool: agent.binding().map(|binding| binding.pool.clone()),
+            bare_metal_host: agent.paired_with().map(str::to_owned),
+            labels: agent
+                .labels()
+                .iter()
+                .filter(|(key, _)| *key != labels::INFRA_ENV)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+        }
+    }
+
+    /// Whether `name` is its hostname, serial number or a MAC address, in any case or spelling, or its whole id.
+    pub fn is_named(&self, name: &str) -> bool {
+        let digits = |mac: &str| mac.replace([':', '-', '.', ' '], "").to_ascii_lowercase();
+        let names = [&self.id, &self.hostname, &self.serial].into_iter();
+        !name.is_empty()
+            && (names.chain(&self.bare_metal_host).any(|known| known.eq_ignore_ascii_case(name))
+                || self.macs.iter().any(|mac| digits(mac) == digits(name)))
+    }
+}
+
+/// A bond gives all its ports one address, which is not the one on the machine's label.
+fn mac(port: &Interface) -> String {
+    let own = &port.details.permanent_mac_address;
+    if own.is_empty() { &port.mac_address } else { own }.clone()
+}
+
+fn port(neighbor: &Neighbor) -> String {
+    let Neighbor { chassis_id, system_name, port_id, .. } = neighbor;
+    format!("{} {port_id}", if system_name.is_empty() { chassis_id } else { system_name })
+}
+
+fn count_disks(disks: &[Disk]) -> Vec<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for disk in disks.iter().filter(|disk| disk.installation_eligibility.eligible) {
+        *counts.entry((disk.size_bytes, &disk.drive_type)).or_default() += 1;
+    }
+    let words = |((bytes, kind), count)| match count {
+        1 => format!("{} {kind}", quantity::decimal(bytes)),
+        _ => format!("{count}x {} {kind}", quantity::decimal(bytes)),
+    };
+    counts.into_iter().map(words).collect()
+}
+
+fn standing(agent: &Agent) -> (Standing, Option<u8>, Vec<String>) {
+    let Some(status) = &agent.status else { return (Standing::Discovering, None, Vec::new()) };
+    let info = &status.debug_info.state_info;
+    if let Some(erased) = agent.condition("DisksErased") {
+        let mut disks = status.record.erasure.iter().flat_map(|erasure| &erasure.disks);
+        let said = vec![erased.message.clone()];
+        match disks.find(|disk| disk.is_pending()) {
+            Some(disk) => return (Standing::Erasing, disk.percent.or(Some(0)), said),
+            None if status.progress.as_ref().is_some_and(|_| status.record.is_installed()) => {}
+            None if status.record.running_install().is_some() => {}
+            None if erased.is_true() => return (Standing::Erased, None, Vec::new()),
+            None if erased.reason != "EraseRefused" => return (Standing::Failed, None, said),
+            None => {}
+        }
+    }
+    let Some(install) = status.progress.as_ref().and(status.record.install.as_ref()) else {
+        let standing = match () {
+            _ if !agent.shows_connected() => Standing::Offline,
+            _ if !status.record.inventory_is_current => Standing::Discovering,
+            _ if !agent.spec.approved => Standing::Unapproved,
+            _ => Standing::Waiting,
+        };
+        let waits = info.trim_start_matches("Waiting: ").split(" | ");
+        return (standing, None, waits.map(str::to_owned).collect());
+    };
+    let is_stuck = agent.condition("BootOverdue").is_some()
+        || status.debug_info.state == "installing-pending-user-action";
+    match install.stage {
+        _ if is_stuck => (Standing::Stuck, None, vec![info.clone()]),
+        Stage::Done => (Standing::Installed, None, Vec::new()),
+        Stage::Failed => (Standing::Failed, None, vec![info.clone()]),
+        Stage::Rebooting => (Standing::Rebooting, Some(install.percent), vec![info.clone()]),
+        Stage::Starting | Stage::Writing => {
+            (Standing::Installing, Some(install.percent), vec![info.clone()])
+        }
+    }
+}

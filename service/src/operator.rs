@@ -1,0 +1,119 @@
+//! Storing an operator's decision about a host, but only while it would do what the operator was shown.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::operator::{self, Intent, Proposal, Surroundings};
+use muster_assisted_api::resources::{
+    Agent, BareMetalHost, InfraEnv, InstallProfile, LocalReference,
+};
+use serde_json::{Value, json};
+
+use crate::cluster;
+
+/// How long the service gets to take up an edit.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// An edit is made again if the host reported something else at the same moment.
+const ATTEMPTS: usize = 5;
+
+const CHANGED: &str = "it has changed since the preview, and is left as it is; look at it again";
+
+/// What `intent` would do to `agent`, or why it cannot be done.
+pub async fn propose(client: &Client, agent: &Agent, intent: &Intent) -> anyhow::Result<Proposal> {
+    let mut surroundings = Surroundings::default();
+    if let Some(name) = agent.infra_env() {
+        let infra_env = cluster::beside::<InfraEnv>(client, agent).get_opt(name).await?;
+        surroundings.infra_env_profile = infra_env.and_then(|object| {
+            LocalReference::name_in(&object.spec.install_profile_ref).map(str::to_owned)
+        });
+    }
+    if let Some(name) = surroundings.profile_name(agent, intent) {
+        let profiles = match agent.binding() {
+            Some(binding) => Api::<InstallProfile>::namespaced(client.clone(), &binding.namespace),
+            None => cluster::beside(client, agent),
+        };
+        surroundings.profile = profiles.get_opt(&name).await?;
+    }
+    if let Some(name) = agent.paired_with() {
+        let host = cluster::beside::<BareMetalHost>(client, agent).get_opt(name).await?;
+        // One that has since been given another machine's BMC must not be restarted for this one.
+        surroundings.bare_metal_host = host.filter(|host| {
+            host.status.as_ref().is_some_and(|status| {
+                status.agent == agent.metadata.name
+                    && status.observed_generation == host.metadata.generation
+            })
+        });
+    }
+    operator::propose(agent, &surroundings, intent).map_err(anyhow::Error::msg)
+}
+
+/// Does what `shown` says, if the same decision would still do exactly that. Gives the Agent with its new status.
+pub async fn carry_out(client: &Client, shown: &Proposal) -> anyhow::Result<Agent> {
+    let api = Api::<Agent>::namespaced(client.clone(), &shown.host.namespace);
+    let mut agent = settled(&api, &shown.host.id).await?;
+    let fresh = propose(client, &agent, &shown.intent).await.context(CHANGED)?;
+    ensure!(fresh.seal == shown.seal, CHANGED);
+    let seen = agent.clone();
+    for patch in &fresh.spec_patches {
+        agent = store(&api, &seen, agent, patch).await?;
+    }
+    if let Some((patch, name)) = fresh.bare_metal_patch.zip(seen.paired_with()) {
+        cluster::beside::<BareMetalHost>(client, &seen)
+            .patch(name, &PatchParams::default(), &Patch::Merge(patch))
+            .await
+            .with_context(|| {
+                format!("the decision is stored, and the BareMetalHost {name} is not told")
+            })?;
+    }
+    Ok(agent)
+}
+
+/// Patches the spec of `agent`, unless someone else has, or its disks are no longer those of `seen`.
+async fn store(
+    api: &Api<Agent>,
+    seen: &Agent,
+    mut agent: Agent,
+    spec: &Value,
+) -> anyhow::Result<Agent> {
+    let facts = |agent: &Agent| {
+        let install = agent.record().and_then(|record| record.install.as_ref());
+        let disks = agent.hardware().map(|hardware| hardware.disks.clone());
+        (agent.uid(), disks, install.map(|install| install.id.clone()), agent.binding().cloned())
+    };
+    let (name, generation) = (agent.name_any(), agent.metadata.generation);
+    for _ in 0..ATTEMPTS {
+        ensure!(
+            facts(&agent) == facts(seen) && agent.metadata.generation == generation,
+            "it changed while the decision was being stored; look at it, and decide again"
+        );
+        let patch =
+            json!({"metadata": {"resourceVersion": agent.resource_version()}, "spec": spec});
+        match api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            Err(error) if cluster::has_code(&error, 409) => agent = settled(api, &name).await?,
+            stored => {
+                stored?;
+                return settled(api, &name).await;
+            }
+        }
+    }
+    bail!("it keeps changing; try again")
+}
+
+/// The Agent, once its status reflects its spec.
+async fn settled(api: &Api<Agent>, name: &str) -> anyhow::Result<Agent> {
+    let poll = async {
+        loop {
+            let agent = api.get_opt(name).await?.context("its Agent has been deleted")?;
+            let observed = agent.status.as_ref().and_then(|status| status.observed_generation);
+            if observed == agent.metadata.generation {
+                return Ok(agent);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let slow = "the service has not taken up the host's latest edit; is it running?";
+    tokio::time::timeout(PATIENCE, poll).await.context(slow)?
+}

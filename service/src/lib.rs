@@ -27,6 +27,7 @@ pub mod status;
 
 pub use access::Grant;
 pub use access::tokens::{create_token, list_tokens, revoke_token};
+pub use cluster::merge_patch;
 pub use infra_envs::offline::{StockIso, stock_iso};
 pub use infra_envs::operator::{
     add_enrolment_token, agent_config, revoke_enrolment_token, settled_infra_env,

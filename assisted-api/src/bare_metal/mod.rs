@@ -1,10 +1,12 @@
 //! What to do with a machine that has a BMC, as pure functions.
 
+mod expected;
 mod pairing;
 mod plan;
 
+pub use expected::expect;
 use kube::ResourceExt;
-pub use pairing::{BmcFacts, agent_patch, pair};
+pub use pairing::{BmcFacts, HOSTNAME, ROLE, agent_patch, pair};
 pub use plan::{Action, Plan, Situation, plan};
 
 use crate::resources::{BareMetalHost, labels};
@@ -15,6 +17,9 @@ pub const REBOOT: &str = "reboot.metal3.io";
 /// With the BareMetalHost's uid as its value, lets one install overwrite a disk that is not blank.
 /// No manifest can hold that value, so applying one again renews no consent.
 pub const ERASE_ONCE: &str = "muster.internal/erase-once";
+
+/// The serial number that the machine must have. One that gives another is neither booted nor paired.
+pub const SERIAL: &str = "muster.internal/serial";
 
 /// Keeps the machine off once its Agent has nothing left to erase, and keeps a pairing from approving it.
 pub const RETIRED: &str = "muster.internal/retired";
@@ -40,9 +45,32 @@ impl BareMetalHost {
 
     /// Whether it has a BMC that Muster may use.
     pub fn is_managed(&self) -> bool {
-        !self.is_paused()
+        !self.is_paused() && !self.is_detached() && self.has_bmc()
+    }
+
+    /// Whether it names a BMC.
+    pub fn has_bmc(&self) -> bool {
+        self.spec.bmc.as_ref().is_some_and(|bmc| !bmc.address.is_empty())
+    }
+
+    /// Whether someone else boots it, and Muster only waits for its Agent.
+    pub fn is_expected(&self) -> bool {
+        !self.has_bmc()
             && !self.is_detached()
-            && self.spec.bmc.as_ref().is_some_and(|bmc| !bmc.address.is_empty())
+            && self.infra_env().is_some()
+            && self.boot_mac().is_some()
+    }
+
+    /// Whether pairing approves its Agent. Without a BMC, only the machine's own word says which one it is.
+    pub fn approves(&self) -> bool {
+        self.has_bmc()
+            && !self.is_retired()
+            && !self.annotations().contains_key(labels::MANUAL_APPROVAL)
+    }
+
+    /// The serial number that the machine must have.
+    pub fn serial(&self) -> Option<&str> {
+        self.annotations().get(SERIAL).map(|serial| serial.trim()).filter(|it| !it.is_empty())
     }
 
     /// The InfraEnv whose ISO it boots, if Muster is to install it.

@@ -1,16 +1,23 @@
 //! Which Agent a BareMetalHost is, and what that Agent takes from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use super::SERIAL;
 use crate::identity::Identity;
 use crate::lifecycle::Role;
 use crate::resources::{Agent, BareMetalHost, labels};
 
 const ANNOTATION_PREFIX: &str = "bmac.agent-install.openshift.io";
+
+/// The annotation that gives the Agent its hostname.
+pub const HOSTNAME: &str = "bmac.agent-install.openshift.io/hostname";
+
+/// The annotation that gives the Agent its role.
+pub const ROLE: &str = "bmac.agent-install.openshift.io/role";
 
 /// Annotations, and the fields of the Agent's spec that they set.
 const FIELDS: [(&str, &str); 5] = [
@@ -43,40 +50,65 @@ impl BmcFacts {
                 return Some(format!("its UUID is {theirs}, and the BMC's is {ours}"));
             }
         }
-        let given = |serials: &mut dyn Iterator<Item = &String>| -> Vec<String> {
-            let all = serials
-                .map(|serial| serial.trim().to_ascii_uppercase())
-                .filter(|serial| !serial.is_empty());
-            all.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
-        };
-        let (ours, theirs) = (
-            given(&mut self.serials.iter()),
-            given(&mut [&identity.system_serial, &identity.board_serial].into_iter()),
-        );
-        let differ = !ours.is_empty()
-            && !theirs.is_empty()
-            && !ours.iter().any(|serial| theirs.contains(serial));
-        differ.then(|| {
-            format!(
-                "its serial number is {}, and the BMC's is {}",
-                theirs.join(" or "),
-                ours.join(" or ")
-            )
-        })
+        let (theirs, ours) = differ(serials_of(identity), self.serials.iter().map(String::as_str))?;
+        Some(format!("its serial number is {theirs}, and the BMC's is {ours}"))
     }
 }
 
-/// The one Agent among `candidates`, which all have the boot MAC, that is this BMC's machine.
-pub fn pair<'a>(facts: &BmcFacts, candidates: &[&'a Agent]) -> Result<Option<&'a Agent>, String> {
-    let contradiction =
-        |agent: &Agent| facts.contradict(&agent.record()?.enrolment.as_ref()?.identity);
+fn serials_of(identity: &Identity) -> [&str; 2] {
+    [&identity.system_serial, &identity.board_serial]
+}
+
+/// Both sides' serial numbers in words, if both give some and none is on both.
+fn differ<'a>(
+    left: impl IntoIterator<Item = &'a str>,
+    right: impl IntoIterator<Item = &'a str>,
+) -> Option<(String, String)> {
+    let given = |serials: &mut dyn Iterator<Item = &str>| -> BTreeSet<String> {
+        let all = serials.map(|serial| serial.trim().to_ascii_uppercase());
+        all.filter(|serial| !serial.is_empty()).collect()
+    };
+    let (left, right) = (given(&mut left.into_iter()), given(&mut right.into_iter()));
+    let words = |serials| Vec::from_iter(serials).join(" or ");
+    (!left.is_empty() && !right.is_empty() && left.is_disjoint(&right))
+        .then(|| (words(left), words(right)))
+}
+
+/// The one Agent among `candidates`, which all have the boot MAC, that is the machine of this BMC and `serial`.
+pub fn pair<'a>(
+    facts: &BmcFacts,
+    serial: Option<&str>,
+    candidates: &[&'a Agent],
+) -> Result<Option<&'a Agent>, String> {
+    let identity = |agent: &'a Agent| Some(&agent.record()?.enrolment.as_ref()?.identity);
+    let unexpected = |serials: Vec<&str>| {
+        let (found, expected) = differ(serials, serial)?;
+        Some(format!(
+            "its serial number is {found}, and {expected} is expected; correct the rack list, or the annotation {SERIAL}"
+        ))
+    };
+    let contradiction = |agent: &'a Agent| {
+        let by_bmc = facts.contradict(identity(agent)?);
+        let by_bmc =
+            by_bmc.map(|how| format!("{how}; check spec.bmc.address and spec.bootMACAddress"));
+        by_bmc.or(unexpected(serials_of(identity(agent)?).into()))
+    };
+    // A BMC need not know every serial number of its machine, so an Agent that has the expected one outweighs it.
+    let is_confirmed = candidates.iter().filter_map(|agent| identity(agent)).any(|identity| {
+        serial.is_some_and(|it| serials_of(identity).iter().any(|own| own.eq_ignore_ascii_case(it)))
+    });
+    if let Some(how) = unexpected(facts.serials.iter().map(String::as_str).collect())
+        && !is_confirmed
+    {
+        return Err(format!("the BMC has a machine, but {how}"));
+    }
     let fitting: Vec<&Agent> =
         candidates.iter().copied().filter(|agent| contradiction(agent).is_none()).collect();
     match (fitting.as_slice(), candidates.first()) {
         ([agent], _) => Ok(Some(agent)),
         ([], None) => Ok(None),
         ([], Some(other)) => Err(format!(
-            "the Agent {} has the boot MAC address, but {}; check spec.bmc.address and spec.bootMACAddress",
+            "the Agent {} has the boot MAC address, but {}",
             other.name_any(),
             contradiction(other).unwrap_or_default()
         )),
@@ -134,22 +166,29 @@ pub fn agent_patch(host: &BareMetalHost, agent: &Agent) -> Result<Option<Value>,
             keys.entry(old).or_insert(Value::Null);
         }
     }
+    let listed = labels::listed(host.annotations());
+    let mut notes = BTreeMap::from([
+        (labels::PAIRED_WITH, Some(host.name_any())),
+        (labels::AGENT_LABELS, labels::list(&listed)),
+    ]);
     // Only the first approval is the pairing's. One that an operator has withdrawn stays so.
-    let approves = !agent.spec.approved
-        && !host.is_retired()
-        && agent.record().is_some_and(|record| !record.was_approved);
-    if approves {
-        spec.insert("approved".into(), true.into());
+    if !agent.spec.approved && agent.record().is_some_and(|record| !record.was_approved) {
+        spec.extend(host.approves().then(|| ("approved".to_owned(), true.into())));
+        notes.insert(labels::MANUAL_APPROVAL, (!host.approves()).then(String::new));
     }
+    notes.retain(|key, value| agent.annotations().get(*key) != value.as_ref());
 
-    let mut wanted = prefixed("agent-label");
-    wanted.iter().try_for_each(|(key, value)| labels::check(key, value))?;
-    wanted.insert(labels::BARE_METAL_HOST.into(), crate::text::label_value(&host.name_any()));
-    wanted.retain(|key, value| agent.labels().get(key) != Some(value));
-    let is_noted = agent.paired_with() == host.metadata.name.as_deref();
-    Ok((!spec.is_empty() || !wanted.is_empty() || !is_noted).then(|| {
-        let annotations = json!({labels::PAIRED_WITH: host.name_any()});
-        json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted, "annotations": annotations}, "spec": spec})
+    let mut given = prefixed("agent-label");
+    given.extend(listed);
+    given.iter().try_for_each(|(key, value)| labels::check(key, value))?;
+    given.insert(labels::BARE_METAL_HOST.into(), crate::text::label_value(&host.name_any()));
+    // A label that has left the list leaves the Agent, or a pool would go on selecting by it.
+    let mut wanted: BTreeMap<_, _> =
+        labels::listed(agent.annotations()).into_keys().map(|key| (key, None)).collect();
+    wanted.extend(given.into_iter().map(|(key, value)| (key, Some(value))));
+    wanted.retain(|key, value| agent.labels().get(key) != value.as_ref());
+    Ok((!spec.is_empty() || !wanted.is_empty() || !notes.is_empty()).then(|| {
+        json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted, "annotations": notes}, "spec": spec})
     }))
 }
 
@@ -173,26 +212,29 @@ mod tests {
             serials: vec!["board".into(), "tag".into()],
         };
         for (uuid, serial) in [(UUID, "TAG"), ("", "tag"), (UUID, ""), ("", "")] {
-            assert!(pair(&facts, &[&agent("a", uuid, serial)]).unwrap().is_some());
+            assert!(pair(&facts, None, &[&agent("a", uuid, serial)]).unwrap().is_some());
         }
         let (same, other_uuid) =
             (agent("a", UUID, "tag"), agent("b", "11111111-1111-1111-1111-111111111111", "tag"));
-        assert!(pair(&facts, &[&other_uuid]).unwrap_err().contains("its UUID is 11111111"));
+        assert!(pair(&facts, None, &[&other_uuid]).unwrap_err().contains("its UUID is 11111111"));
         assert!(
-            pair(&facts, &[&agent("c", UUID, "else")])
+            pair(&facts, None, &[&agent("c", UUID, "else")])
                 .unwrap_err()
                 .contains("its serial number is ELSE")
         );
-        assert_eq!(pair(&facts, &[&other_uuid, &same]).unwrap().unwrap().name_any(), "a");
+        assert_eq!(pair(&facts, None, &[&other_uuid, &same]).unwrap().unwrap().name_any(), "a");
         assert!(
-            pair(&facts, &[&same, &agent("d", "", "")]).unwrap_err().contains("the Agents a and d")
+            pair(&facts, None, &[&same, &agent("d", "", "")])
+                .unwrap_err()
+                .contains("the Agents a and d")
         );
     }
 
     #[test]
     fn a_pairing_approves_once_and_replaces_the_hints_whole() {
         let annotations = json!({"bmac.agent-install.openshift.io/role": "worker"});
-        let spec = json!({"online": true, "rootDeviceHints": {"model": "PM9A3"}});
+        let bmc = json!({"address": "redfish-virtualmedia://bmc", "credentialsName": "bmc"});
+        let spec = json!({"online": true, "bmc": bmc, "rootDeviceHints": {"model": "PM9A3"}});
         let host = serde_json::from_value(
             json!({"metadata": {"name": "w0", "annotations": annotations}, "spec": spec}),
         )
@@ -204,5 +246,33 @@ mod tests {
 
         agent.status.as_mut().unwrap().record.was_approved = true;
         assert_eq!(agent_patch(&host, &agent).unwrap().unwrap()["spec"].get("approved"), None);
+    }
+
+    #[test]
+    fn an_unexpected_serial_number_stops_the_boot_and_the_pairing() {
+        let bmc = BmcFacts { uuid: None, serials: vec!["tag".into()] };
+        let (no_bmc, tagged) = (BmcFacts::default(), agent("a", "", "TAG"));
+        for (facts, agents) in [(&bmc, &[][..]), (&bmc, &[&tagged]), (&no_bmc, &[&tagged])] {
+            let why = pair(facts, Some("else"), agents).unwrap_err();
+            assert!(why.contains("is TAG, and ELSE is expected"), "{why}");
+            assert_eq!(pair(facts, Some("Tag"), agents).unwrap().is_some(), !agents.is_empty());
+        }
+        assert!(pair(&no_bmc, Some("else"), &[&agent("b", "", "")]).unwrap().is_some());
+    }
+
+    #[test]
+    fn a_host_without_a_bmc_hands_over_its_labels_and_no_approval() {
+        let metadata = json!({"name": "w0", "annotations": {labels::AGENT_LABELS: "rack=4"}});
+        let host = json!({"metadata": metadata, "spec": {"online": true}});
+        let mut agent = agent("a", "", "");
+        agent.labels_mut().extend([("old".into(), "1".into()), ("own".into(), "1".into())]);
+        agent.annotations_mut().insert(labels::AGENT_LABELS.into(), "old=1".into());
+        let patch = agent_patch(&serde_json::from_value(host).unwrap(), &agent).unwrap().unwrap();
+        assert_eq!(patch["spec"], json!({}));
+        assert_eq!(
+            patch["metadata"]["labels"],
+            json!({"rack": "4", "old": null, labels::BARE_METAL_HOST: "w0"})
+        );
+        assert_eq!(patch["metadata"]["annotations"][labels::MANUAL_APPROVAL], "");
     }
 }

@@ -5,8 +5,10 @@ mod forecast;
 mod installing;
 mod proposal;
 mod retiring;
+mod roll_call;
 mod summary;
 
 pub use disk_view::DiskView;
 pub use proposal::{Intent, Power, Proposal, Surroundings, Wishes, propose};
+pub use roll_call::{Missing, RollCall, roll_call};
 pub use summary::{HostSummary, Standing};

@@ -274,7 +274,9 @@ impl Agent {
 
     /// Whether its first approval must be taken for one that looked at no inventory.
     pub fn is_approved_unseen(&self) -> bool {
-        self.paired_with().is_some() || self.is_approved_by_manifest()
+        let notes = self.metadata.annotations.as_ref();
+        let is_manual = notes.is_some_and(|all| all.contains_key(super::labels::MANUAL_APPROVAL));
+        (self.paired_with().is_some() && !is_manual) || self.is_approved_by_manifest()
     }
 
     /// Whether `kubectl apply` approved it, which may have been with a manifest that is older than the Agent.

@@ -1,4 +1,4 @@
-//! Metal3's BareMetalHost: a machine that has a BMC.
+//! Metal3's BareMetalHost: a machine that Muster boots through its BMC, or waits for.
 
 use jiff::Timestamp;
 use kube::CustomResource;
@@ -39,7 +39,7 @@ use crate::lifecycle::RootDeviceHints;
 pub struct BareMetalHostSpec {
     /// Whether the machine should be switched on.
     pub online: bool,
-    /// Its BMC.
+    /// Its BMC. Without one, someone else boots the machine, and its Agent is paired but not approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bmc: Option<BmcAccess>,
     /// The address of one of its ports. It finds the machine's Agent, and guards against a mistyped BMC address.

@@ -14,6 +14,16 @@ pub const BARE_METAL_HOST: &str = "agent-install.openshift.io/bmh";
 /// The annotation that says the same in full, as a name can be too long for a label.
 pub const PAIRED_WITH: &str = "muster.internal/paired-with";
 
+/// An annotation. On a BareMetalHost: pairing approves nothing. On its Agent: so an approval is an operator's.
+pub const MANUAL_APPROVAL: &str = "muster.internal/manual-approval";
+
+/// An annotation, as `a=b,c=d`. On a BareMetalHost: labels for its Agent. On the Agent: those that it was given.
+/// Upstream's annotation for each label leaves room for a key of only 19 characters.
+pub const AGENT_LABELS: &str = "muster.internal/agent-labels";
+
+/// On what `muster import` makes: the InfraEnv, whose ISO carries such an NMStateConfig whatever its selector is.
+pub const IMPORTED_INTO: &str = "muster.internal/imported-into";
+
 /// On Nodes and Machines: the HostedCluster that owns them.
 pub const CLUSTER: &str = "muster.internal/cluster";
 
@@ -38,6 +48,22 @@ pub fn from_hardware(hardware: &Hardware) -> BTreeMap<String, String> {
     .into_iter()
     .map(|(key, value)| (format!("inventory.agent-install.openshift.io/{key}"), value))
     .collect()
+}
+
+/// The labels in the [`AGENT_LABELS`] among `annotations`.
+pub fn listed(annotations: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let pairs = annotations.get(AGENT_LABELS).into_iter().flat_map(|list| list.split(','));
+    pairs
+        .filter(|pair| !pair.trim().is_empty())
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .map(|(key, value)| (key.trim().into(), value.trim().into()))
+        .collect()
+}
+
+/// `labels` as the value of [`AGENT_LABELS`], unless there are none.
+pub fn list(labels: &BTreeMap<String, String>) -> Option<String> {
+    let pairs: Vec<String> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    (!pairs.is_empty()).then(|| pairs.join(","))
 }
 
 /// Says why Kubernetes would refuse this label, if it would.

@@ -107,7 +107,7 @@ pub(crate) fn status_patch<S: Serialize>(
 }
 
 /// The JSON merge patch that turns `old` into `new`.
-fn merge_patch(old: &Value, new: Value) -> Value {
+pub fn merge_patch(old: &Value, new: Value) -> Value {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
             let removed = old.keys().filter(|key| !new.contains_key(*key));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
-use muster_assisted_api::resources::{InfraEnv, NmStateConfig};
+use muster_assisted_api::resources::{InfraEnv, NmStateConfig, labels};
 use muster_assisted_api::static_network::StaticNetwork;
 use muster_writer::network::Network;
 
@@ -17,7 +17,7 @@ pub(super) struct Selected {
     pub(super) unused: Vec<String>,
 }
 
-/// Checks those of `all` that `object` selects. As upstream, an empty selector selects none.
+/// Checks those of `all` that `object` selects, or that were imported into it. As upstream, an empty selector selects none.
 pub(super) fn select(
     object: &InfraEnv,
     mut all: Vec<Arc<NmStateConfig>>,
@@ -26,9 +26,10 @@ pub(super) fn select(
         Selector::try_from(object.spec.nm_state_config_label_selector.clone().unwrap_or_default());
     let selector = selector.map_err(|why| format!("spec.nmStateConfigLabelSelector: {why}"))?;
     all.retain(|config| {
+        let is_imported =
+            config.labels().get(labels::IMPORTED_INTO).is_some_and(|it| *it == object.name_any());
         config.metadata.namespace == object.metadata.namespace
-            && !selector.selects_all()
-            && selector.matches(config.labels())
+            && (is_imported || (!selector.selects_all() && selector.matches(config.labels())))
     });
     all.sort_by_key(|config| config.name_any());
 

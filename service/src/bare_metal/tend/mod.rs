@@ -30,7 +30,7 @@ const POWER: &str = "power management error";
 /// Metal3's type for an error, and the error.
 type Failure = (&'static str, anyhow::Error);
 
-/// What the BMC last said.
+/// What the BMC last said, which is nothing for a host without one.
 struct Sighting {
     time: Instant,
     facts: BmcFacts,
@@ -116,6 +116,12 @@ impl Tender {
 
     /// One round: look, pair, decide, and do at most one thing.
     async fn tend(&mut self) -> Result<Option<Plan>, Failure> {
+        if self.object.is_expected() {
+            if self.sighting.as_ref().is_none_or(|sighting| sighting.time.elapsed() >= POLL) {
+                self.sight(BmcFacts::default());
+            }
+            return self.decide().await.map(Some);
+        }
         if !self.object.is_managed() {
             self.sighting = None;
             return Ok(None);
@@ -174,16 +180,16 @@ impl Tender {
             self.notify(Notice::normal("BMCAccessValidated", "The BMC takes the credentials"));
         }
         self.status.powered_on = identity.power != PowerState::Off;
-        let facts = BmcFacts {
+        self.sight(BmcFacts {
             uuid: identity.uuid,
             serials: identity.serial_number.into_iter().chain(identity.sku).collect(),
-        };
-        self.sighting = Some(Sighting {
-            time: Instant::now(),
-            facts,
-            rival: self.hosts.bare_metal.rival(&self.object),
         });
         Ok(())
+    }
+
+    fn sight(&mut self, facts: BmcFacts) {
+        let rival = self.hosts.bare_metal.rival(&self.object);
+        self.sighting = Some(Sighting { time: Instant::now(), facts, rival });
     }
 
     async fn decide(&mut self) -> Result<Plan, Failure> {
@@ -195,11 +201,15 @@ impl Tender {
             self.notify(Notice::normal("AgentPaired", format!("The machine is the Agent {name}")));
         }
         self.status.agent = name;
+        let agent = agent.as_ref().map(|agent| agent.as_deref()).map_err(String::as_str);
+        if self.object.is_expected() {
+            return Ok(bare_metal::expect(&self.object, agent));
+        }
         Ok(bare_metal::plan(&Situation {
             host: &self.object,
             history: &self.status.history,
             is_on: self.status.powered_on,
-            agent: agent.as_ref().map(|agent| agent.as_deref()).map_err(String::as_str),
+            agent,
             has_iso: self.iso_url().is_some(),
             now: cluster::now(),
         }))

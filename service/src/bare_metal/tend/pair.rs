@@ -36,6 +36,7 @@ impl Tender {
         let agents: Vec<Arc<Agent>> = slots.iter().map(|slot| slot.agent()).collect();
         let paired = match bare_metal::pair(
             &sighting.facts,
+            self.object.serial(),
             &agents.iter().map(|agent| &**agent).collect::<Vec<_>>(),
         ) {
             Ok(paired) => paired.and_then(|paired| {

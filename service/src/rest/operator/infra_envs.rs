@@ -104,7 +104,7 @@ async fn store(
 ) -> Result<Response, ApiError> {
     let infra_envs = &bearer.site.hosts.infra_envs;
     edit.apply(&mut object.spec);
-    let networks = match edit.static_network_config.as_deref() {
+    let mut networks = match edit.static_network_config.as_deref() {
         Some(given) => Some(Networks::plan(bearer, &mut object, given).await?),
         None => None,
     };
@@ -112,7 +112,7 @@ async fn store(
     infra_envs.check(&object, configs).map_err(ApiError::bad_request)?;
 
     let stored = write(&object).await?;
-    if let Some(networks) = &networks {
+    if let Some(networks) = &mut networks {
         networks.store(&stored).await?;
     }
     if edit.pull_secret.is_some() {

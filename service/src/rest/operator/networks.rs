@@ -1,6 +1,6 @@
 //! An infra-env's `static_network_config`, kept as NMStateConfigs that go with their InfraEnv.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -21,6 +21,7 @@ const LABEL: &str = "muster.internal/static-network-of";
 pub(super) struct Networks {
     api: Api<NmStateConfig>,
     pub(super) wanted: Vec<NmStateConfig>,
+    replaced: Vec<String>,
 }
 
 impl Networks {
@@ -53,10 +54,10 @@ impl Networks {
                 (Some(namespace.clone()), Some(labels.clone()));
             wanted.push(config);
         }
-        Ok(Self { api, wanted })
+        Ok(Self { api, wanted, replaced: Vec::new() })
     }
 
-    pub(super) async fn store(&self, owner: &InfraEnv) -> kube::Result<()> {
+    pub(super) async fn store(&mut self, owner: &InfraEnv) -> kube::Result<()> {
         let former = self
             .api
             .list_metadata(&ListParams::default().labels(&format!("{LABEL}={}", owner.name_any())))
@@ -65,8 +66,9 @@ impl Networks {
             config.owner_references_mut().extend(owner.owner_ref(&()));
             self.api.create(&PostParams::default(), &config).await?;
         }
-        for config in former {
-            match self.api.delete(&config.name_any(), &DeleteParams::default()).await {
+        self.replaced = former.iter().map(ResourceExt::name_any).collect();
+        for name in &self.replaced {
+            match self.api.delete(name, &DeleteParams::default()).await {
                 Err(error) if !cluster::has_code(&error, 404) => return Err(error),
                 _ => {}
             }
@@ -74,11 +76,10 @@ impl Networks {
         Ok(())
     }
 
-    /// Whether an ISO with `carried` has these networks and no others.
+    /// Whether an ISO with `carried` has these networks, and none that they replace. Imported ones stay.
     pub(super) fn are(&self, carried: &[StaticNetwork]) -> bool {
-        carried
-            .iter()
-            .map(|network| network.name.clone())
-            .eq(self.wanted.iter().map(ResourceExt::name_any))
+        let carried: HashSet<&String> = carried.iter().map(|network| &network.name).collect();
+        self.wanted.iter().all(|config| carried.contains(&config.name_any()))
+            && !self.replaced.iter().any(|name| carried.contains(name))
     }
 }

@@ -35,7 +35,9 @@ fn parse(bytes: &[u8]) -> anyhow::Result<AgentConfig> {
     {
         return Err(anyhow!("it has no text under {missing:?}"));
     }
-    Ok(serde_json::from_value(value)?)
+    // The parser's own message would quote the value, which may be a proxy's login.
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| anyhow!("its {} lacks a field, or is of the wrong type", error.path()))
 }
 
 #[cfg(test)]
@@ -68,6 +70,15 @@ mod tests {
         assert_eq!(
             parse(numeric_token.as_bytes()).unwrap_err().to_string(),
             r#"it has no text under "token""#
+        );
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_is_named_and_not_quoted() {
+        let bare_proxy = FIRST_VERSION.replace('}', r#","proxy":"http://u:s3cret@192.0.2.2"}"#);
+        assert_eq!(
+            format!("{:#}", parse(bare_proxy.as_bytes()).unwrap_err()),
+            "its proxy lacks a field, or is of the wrong type"
         );
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use axum::Router;
 use k8s_openapi::api::core::v1::Service;
 use kube::client::ClientBuilder;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config};
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources;
@@ -42,7 +42,7 @@ impl Backend {
             Storage::Pod => Config::incluster().context("cannot use this pod's service account")?,
             Storage::Kubeconfig(path) => {
                 let unusable = || format!("cannot use the kubeconfig {}", path.display());
-                let file = Kubeconfig::read_from(path).with_context(unusable)?;
+                let file = super::kubeconfig::read(path).with_context(unusable)?;
                 Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
                     .await
                     .with_context(unusable)?

@@ -1,9 +1,10 @@
-//! The kubeconfigs that Muster writes.
+//! The kubeconfigs that Muster writes, and the one that it is given.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::config::Kubeconfig;
+use kube::config::{Kubeconfig, KubeconfigError};
 use muster_assisted_api::config::Secret;
 use serde_json::{Value, json};
 
@@ -60,4 +61,26 @@ pub(crate) fn write(
         FILE,
         &kubeconfig(server, ca, token, chosen_namespace.as_deref().unwrap_or("default"))?,
     )
+}
+
+/// The parser's own message would quote the lines around a mistake, and so a token or a key.
+pub(super) fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
+    Kubeconfig::read_from(path).map_err(|error| match error {
+        KubeconfigError::Parse(error) => {
+            let line = error.location().map(|at| format!(" at line {}", at.line()));
+            anyhow!("it is not a valid kubeconfig{}", line.unwrap_or_default())
+        }
+        other => other.into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_mistake_is_located_and_not_quoted() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "users:\n- name: a\n  user: s3cret\n").unwrap();
+        let error = super::read(file.path()).unwrap_err();
+        assert_eq!(format!("{error:#}"), "it is not a valid kubeconfig at line 3");
+    }
 }

@@ -33,3 +33,16 @@ pub trait Disk: ReadDisk {
     /// The open device, for work that only the kernel can do, such as mounting or a secure erase.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }
+
+pub(crate) fn read_head(disk: &dyn ReadDisk) -> io::Result<Vec<u8>> {
+    read_span(disk, 0, MIB as usize)
+}
+
+/// Reads up to `length` bytes: fewer, or none, where the disk ends first.
+pub(crate) fn read_span(disk: &dyn ReadDisk, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; disk.size().saturating_sub(offset).min(length as u64) as usize];
+    if !bytes.is_empty() {
+        disk.read_at(&mut bytes, offset)?;
+    }
+    Ok(bytes)
+}

@@ -2,15 +2,14 @@
 
 use std::io;
 
-use crate::disk::ReadDisk;
+use crate::disk::{ReadDisk, read_span};
 use crate::fields::{has, le16, le32, text};
-use crate::table::read_span;
 
 /// Bounds a folder, and ends a chain of clusters that loops.
 const MAX_FOLDER_BYTES: usize = 64 << 10;
 const FOLDER: u8 = 0x10;
-const VOLUME_LABEL: u8 = 0x08;
-const LONG_NAME: u8 = 0x0f;
+pub(crate) const VOLUME_LABEL: u8 = 0x08;
+pub(crate) const LONG_NAME: u8 = 0x0f;
 const DELETED: u8 = 0xe5;
 
 pub(crate) struct Entry([u8; 32]);

@@ -46,8 +46,3 @@ pub(crate) fn text(record: &[u8], at: usize, length: usize) -> Option<String> {
     let bytes = record.get(at..)?.get(..length)?.split(|&byte| byte == 0).next()?.trim_ascii_end();
     (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
-
-pub(crate) fn is_zero(bytes: &[u8]) -> bool {
-    const ZEROS: &[u8] = &[0; 4096];
-    bytes.chunks(ZEROS.len()).all(|chunk| ZEROS.starts_with(chunk))
-}

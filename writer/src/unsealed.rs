@@ -9,9 +9,8 @@ use crate::buffer::{PIECE, is_zero};
 use crate::disk::{Disk, MIB, ReadDisk};
 use crate::error::{Cause, DiskState, During, Error, Result};
 use crate::job::lock;
+use crate::table::gpt;
 use crate::{ConfirmedDisk, Job, Phase, ReadBack};
-
-const GPT_SIGNATURE: &[u8] = b"EFI PART";
 
 /// A disk that holds a verified image and does not boot yet. Dropping it leaves it so.
 ///
@@ -120,7 +119,7 @@ impl Unsealed {
         let mut sector = vec![0; self.sector_size() as usize];
         self.read_at(&mut sector, start)?;
         change(&mut sector[relative(part, start)]);
-        let held = sector.starts_with(GPT_SIGNATURE).then(|| sector.clone());
+        let held = sector.starts_with(gpt::MAGIC).then(|| sector.clone());
         if held.is_some() {
             sector.fill(0);
         }

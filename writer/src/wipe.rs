@@ -6,10 +6,10 @@
 use std::io;
 use std::ops::Range;
 
-use crate::disk::{Disk, MIB, ReadDisk};
+use crate::disk::{Disk, MIB, ReadDisk, read_span};
+use crate::table::Partition;
 use crate::table::gpt::{Gpt, SECTOR_SIZES};
 use crate::table::mbr::Mbr;
-use crate::table::{Partition, read_span};
 
 const GIB: u64 = 1 << 30;
 
@@ -71,12 +71,6 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-/// Surveys and clears in one step. Once the first MiB is blank only a backup GPT still tells of old
-/// partitions, so prefer a [`Plan`] made before that.
-pub fn clear_signatures(disk: &dyn Disk) -> io::Result<()> {
-    Plan::survey(disk)?.clear(disk)
 }
 
 fn signature_places(volume: Range<u64>) -> impl Iterator<Item = Range<u64>> {

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use crate::disk::ReadDisk;
+use crate::disk::{ReadDisk, read_span};
 use crate::fat::Fat;
-use crate::table::{Partition, read_span};
+use crate::table::Partition;
 
 const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "AA64" } else { "X64" };
 const MAX_FOLDERS: usize = 64;

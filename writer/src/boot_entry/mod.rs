@@ -10,7 +10,7 @@ use std::path::Path;
 use uuid::Uuid;
 
 use self::variables::Variables;
-use crate::disk::ReadDisk;
+use crate::disk::{ReadDisk, read_head};
 use crate::fields::le16;
 use crate::table::{self, TableError, mbr::Mbr};
 
@@ -67,7 +67,7 @@ pub fn install(
     label: &str,
     old_partitions: &[Uuid],
 ) -> Result<BootEntry, BootEntryError> {
-    let head = table::read_head(disk)?;
+    let head = read_head(disk)?;
     let layout = table::inspect(&head)?;
     let mut found = None;
     for esp in layout.partitions.iter().filter(|partition| partition.is_esp()) {

@@ -7,9 +7,9 @@ use std::io;
 
 use uuid::{Uuid, uuid};
 
-use crate::disk::{MIB, ReadDisk};
+use crate::disk::{MIB, ReadDisk, read_span};
 use crate::fields::{array, has, le32};
-use crate::table::{Partition, PartitionType, read_span};
+use crate::table::{Partition, PartitionType};
 
 /// A type of its own keeps systemd-repart from adopting the partition and desktops from mounting it.
 pub(crate) const GPT_TYPE: Uuid = uuid!("6d757374-6572-4d61-a26b-5f0c1e7b93d4");

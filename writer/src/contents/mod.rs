@@ -13,11 +13,11 @@ use sha2::{Digest, Sha256};
 
 pub use self::reader::DiskReader;
 use self::volume::Volume;
-use crate::disk::{MIB, ReadDisk};
-use crate::fields::is_zero;
+use crate::buffer::is_zero;
+use crate::disk::{MIB, ReadDisk, read_head, read_span};
+use crate::table::Partition;
 use crate::table::gpt::{Gpt, SECTOR_SIZES};
 use crate::table::mbr::{self, Mbr};
-use crate::table::{Partition, read_head, read_span};
 
 /// Fingerprints are stored with approvals. Whatever changes one for an unchanged disk, such as a newly
 /// recognised format, needs a new version.

@@ -5,10 +5,10 @@ use std::io;
 use uuid::Uuid;
 
 use super::{Signature, filesystems, members};
-use crate::disk::ReadDisk;
+use crate::disk::{ReadDisk, read_span};
 use crate::fat::Fat;
 use crate::fields::array;
-use crate::table::{Partition, read_span};
+use crate::table::Partition;
 
 /// Reaches the btrfs superblock, the deepest of those that are looked for near the start.
 const HEAD: usize = 68 << 10;

@@ -8,10 +8,9 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::buffer::Pool;
+use crate::buffer::{Pool, is_zero};
 use crate::contents;
 use crate::disk::{Disk, MIB};
-use crate::fields::is_zero;
 use crate::ioctl::ioctl;
 
 const PIECE: u64 = 4 * MIB;

@@ -1,6 +1,7 @@
 //! Formats a small FAT12 volume with a few files in its root (Microsoft's FAT specification).
 
 use super::FirstBootError;
+use crate::fat::{LONG_NAME, VOLUME_LABEL};
 use crate::fields::put;
 
 /// Every region is a whole number of these, so one layout serves both sector sizes.
@@ -15,8 +16,6 @@ const FIRST_CLUSTER: usize = 2;
 const FIXED_DISK: u8 = 0xf8;
 const END_OF_CHAIN: u16 = 0xfff;
 const ENTRY: usize = 32;
-const VOLUME_LABEL: u8 = 0x08;
-const LONG_NAME: u8 = 0x0f;
 const ARCHIVE: u8 = 0x20;
 /// 1 January 1980: the host's clock may be wrong, and the same data should give the same bytes.
 const DATE: u16 = 0x21;

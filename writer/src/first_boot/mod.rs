@@ -19,10 +19,10 @@ use uuid::Uuid;
 pub use self::partition::RESERVED_BYTES;
 pub use self::user_data::{MAX_USER_DATA, check_user_data};
 use crate::contents::{self, mark};
-use crate::disk::Disk;
+use crate::disk::{Disk, read_head, read_span};
 use crate::fields::put;
 use crate::network::{Network, NetworkError};
-use crate::table::{self, ImageLayout, Partition, TableError, read_span};
+use crate::table::{self, ImageLayout, Partition, TableError};
 
 /// Why first-boot data cannot be placed. No message quotes user data or a file's contents.
 #[derive(Debug, thiserror::Error)]
@@ -209,7 +209,7 @@ impl Plan {
     }
 
     fn check_disk(&self, disk: &dyn Disk) -> Result<(), FirstBootError> {
-        let found = table::inspect(&table::read_head(disk)?)?;
+        let found = table::inspect(&read_head(disk)?)?;
         let same = partition::of_image(&found).eq(partition::of_image(&self.image))
             && found.slots == self.image.slots;
         if same && disk.size() == self.disk_size {

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{ConfigFile, Ini, Interface, Link, Network, bond};
+use super::ini::Ini;
+use super::{ConfigFile, Interface, Link, Network, bond};
 use crate::fields::array;
 
 pub(super) fn render(network: &Network) -> Vec<ConfigFile> {

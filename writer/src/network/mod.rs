@@ -3,6 +3,7 @@
 mod bond;
 mod check;
 mod cloud_init;
+mod ini;
 mod keyfile;
 mod networkd;
 mod nmstate;
@@ -241,30 +242,5 @@ impl Network {
             Link::Ethernet { mac } => Some(mac),
             _ => None,
         }
-    }
-}
-
-/// The syntax that networkd's and NetworkManager's files share.
-#[derive(Default)]
-struct Ini(String);
-
-impl Ini {
-    fn section(&mut self, name: &str) -> &mut Self {
-        let gap = if self.0.is_empty() { "" } else { "\n" };
-        self.0 += &format!("{gap}[{name}]\n");
-        self
-    }
-
-    fn set(&mut self, key: &str, value: impl std::fmt::Display) -> &mut Self {
-        self.0 += &format!("{key}={value}\n");
-        self
-    }
-
-    fn each(
-        &mut self,
-        key: &str,
-        values: impl IntoIterator<Item = impl std::fmt::Display>,
-    ) -> &mut Self {
-        values.into_iter().fold(self, |ini, value| ini.set(key, value))
     }
 }

@@ -1,7 +1,8 @@
 //! systemd-networkd's `.netdev` and `.network` files.
 
 use super::bond::{self, Values};
-use super::{ConfigFile, Ini, Interface, Link, Network};
+use super::ini::Ini;
+use super::{ConfigFile, Interface, Link, Network};
 
 pub(super) fn render(network: &Network) -> Vec<ConfigFile> {
     let mut files = Vec::new();

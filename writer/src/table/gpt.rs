@@ -6,14 +6,14 @@ use std::io;
 
 use uuid::{Uuid, uuid};
 
-use super::{Partition, PartitionType, TableError, read_span};
-use crate::disk::{Disk, MIB, ReadDisk};
+use super::{Partition, PartitionType, TableError};
+use crate::disk::{Disk, MIB, ReadDisk, read_span};
 use crate::fields::{array, has, le32, le64, put, utf16};
 
 pub(crate) const ESP: Uuid = uuid!("c12a7328-f81f-11d2-ba4b-00a0c93ec93b");
 pub(crate) const SECTOR_SIZES: [u32; 2] = [512, 4096];
 
-const MAGIC: &[u8] = b"EFI PART";
+pub(crate) const MAGIC: &[u8] = b"EFI PART";
 const HEADER_SIZE: usize = 12;
 const HEADER_CRC: usize = 16;
 const OWN_LBA: usize = 24;

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use super::{Partition, PartitionType, read_span};
-use crate::disk::{Disk, MIB, ReadDisk};
+use super::{Partition, PartitionType};
+use crate::disk::{Disk, MIB, ReadDisk, read_span};
 use crate::fields::{has, le32, put};
 
 pub(crate) const ESP: u8 = 0xef;

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use self::gpt::Gpt;
 use self::mbr::Mbr;
-use crate::disk::{Disk, MIB, ReadDisk};
+use crate::disk::{Disk, read_head};
 
 /// Why a partition table cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -210,17 +210,4 @@ pub(crate) fn set_partition(disk: &dyn Disk, partition: &Partition) -> Result<()
         }
         _ => Err(TableError::Damaged("it changed while it was being edited")),
     }
-}
-
-pub(crate) fn read_head(disk: &dyn ReadDisk) -> io::Result<Vec<u8>> {
-    read_span(disk, 0, MIB as usize)
-}
-
-/// Reads up to `length` bytes: fewer, or none, where the disk ends first.
-pub(crate) fn read_span(disk: &dyn ReadDisk, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; disk.size().saturating_sub(offset).min(length as u64) as usize];
-    if !bytes.is_empty() {
-        disk.read_at(&mut bytes, offset)?;
-    }
-    Ok(bytes)
 }

@@ -1,8 +1,12 @@
 use muster_writer::disk::{Disk, MIB, ReadDisk};
-use muster_writer::wipe::{self, Plan};
+use muster_writer::wipe::Plan;
 
 use crate::specimens::{self, SIZE};
 use crate::support::{FileDisk, GIB, run};
+
+fn clear(disk: &dyn Disk) {
+    Plan::survey(disk).unwrap().clear(disk).unwrap();
+}
 
 #[test]
 fn every_signature_is_cleared_from_a_disk_and_from_its_old_partitions() {
@@ -16,11 +20,11 @@ fn every_signature_is_cleared_from_a_disk_and_from_its_old_partitions() {
 
         // The backup GPT alone must lead to the partition.
         disk.zero(0..MIB).unwrap();
-        wipe::clear_signatures(&disk).unwrap();
+        clear(&disk);
         assert_eq!(disk.blkid(500 * MIB..800 * MIB, "TYPE"), "", "{kind}");
         assert_eq!(run(&["wipefs", "--force", &disk.path]), "");
 
-        wipe::clear_signatures(&volume).unwrap();
+        clear(&volume);
         assert_eq!(run(&["wipefs", &volume.path]), "", "{kind}");
     }
 }
@@ -53,7 +57,7 @@ fn ceph_labels_far_into_the_disk_are_cleared() {
         .flat_map(|start| [1, 10, 100, 1000].map(|gib| start + gib * GIB))
         .collect();
     places.iter().for_each(|&at| disk.write_at(b"bluestore block device\n", at).unwrap());
-    wipe::clear_signatures(&disk).unwrap();
+    clear(&disk);
     for at in places {
         assert_eq!(disk.bytes(at, 32), [0; 32], "at {at}");
     }
@@ -64,6 +68,6 @@ fn a_table_that_overruns_its_disk_is_cleared_within_the_disk() {
     let disk =
         FileDisk::partitioned(GIB, 512, "label: dos\nstart=1MiB, size=100MiB\nstart=500MiB\n");
     disk.file.set_len(3 * MIB).unwrap();
-    wipe::clear_signatures(&disk).unwrap();
+    clear(&disk);
     assert!(disk.probe().blank && disk.size() == 3 * MIB);
 }

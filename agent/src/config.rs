@@ -1,22 +1,17 @@
 //! Reading the agent's configuration.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 use muster_assisted_api::config::{AgentConfig, CONFIG_VERSION};
 use muster_assisted_api::text;
 
+use crate::file::read_bounded;
+
 const LARGEST: u64 = 16 << 20;
 
 pub fn load(path: &Path) -> anyhow::Result<AgentConfig> {
-    let read = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(LARGEST + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST, "it is larger than {} MiB", LARGEST >> 20);
-        parse(&bytes)
-    };
-    read().with_context(|| {
+    read_bounded(path, LARGEST).and_then(|bytes| parse(&bytes)).with_context(|| {
         format!("cannot use {}; make it with `muster infraenv config`", path.display())
     })
 }

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use jiff::Timestamp;
 use muster_assisted_api::config::{LIVE_MARKER_PATH, Secret};
+use muster_writer::boot_entry::EFIVARS;
 use rustix::system::{RebootCommand, reboot};
 use rustix::time::{ClockId, Timespec, clock_settime};
 
@@ -75,7 +76,7 @@ impl Live {
 
     /// Where the firmware's variables are, on UEFI.
     pub fn efi_variables(self) -> Option<&'static Path> {
-        Some(Path::new("/sys/firmware/efi/efivars")).filter(|folder| folder.exists())
+        Some(Path::new(EFIVARS)).filter(|folder| folder.exists())
     }
 
     /// Opens the tray of the drive at `path`.

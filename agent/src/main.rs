@@ -1,11 +1,14 @@
 //! `muster-agent`: reports a machine's hardware to Muster and installs its disk.
 
+mod blocking;
 mod config;
 mod console;
 mod doctor;
+mod file;
 mod inventory;
 mod live;
 mod machine;
+mod run_command;
 mod service;
 mod session;
 mod simulate;
@@ -51,7 +54,7 @@ fn main() -> ExitCode {
     log.without_time().with_target(false).with_ansi(false).init();
 
     let outcome = match command {
-        Command::Run { config } => machine::run(&config),
+        Command::Run { config } => run_command::run(&config),
         Command::Prepare { config } => static_network::prepare(&config),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),

@@ -23,7 +23,7 @@ pub use watch::watch;
 use self::probe::{Obstacle, Peer, Token};
 use self::report::Report;
 use self::verdict::Scene;
-use crate::machine::blocking;
+use crate::blocking::blocking;
 use crate::service::{Clock, Route, Standing, endpoint};
 use crate::{inventory, static_network};
 

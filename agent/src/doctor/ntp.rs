@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use rsntp::SntpClient;
 
 use super::verdict::skew;
+use crate::blocking::blocking;
 use crate::console::Complaint;
-use crate::machine::blocking;
 use crate::service::Clock;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(64);

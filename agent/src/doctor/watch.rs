@@ -8,8 +8,8 @@ use muster_assisted_api::config::AgentConfig;
 use super::probe::Obstacle;
 use super::verdict::skew;
 use super::{Doctor, Finding, STANDING_PATH, describe, ntp};
+use crate::blocking::blocking;
 use crate::live::Live;
-use crate::machine::blocking;
 use crate::service::{Service, Standing};
 
 /// The first calls come before the network is up, and states change in bursts.
@@ -108,7 +108,7 @@ async fn mend(doctor: &Doctor, service: &Service, standing: &Standing) -> Findin
         finding = Finding::of(finding.route, doctor.token(Some(standing))).await;
     }
     if finding.is_the_service() && finding.route.to_string() != service.route().to_string() {
-        match service.take(finding.route.clone()) {
+        match service.switch_to(finding.route.clone()) {
             Ok(()) => tracing::info!("the service is at {}", finding.route),
             Err(error) => tracing::warn!("cannot use {}: {error:#}", finding.route),
         }

@@ -9,7 +9,7 @@ mod interpret;
 #[cfg(test)]
 mod tests;
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -90,13 +90,7 @@ fn load(path: &Path) -> anyhow::Result<Capture> {
         capture_version: u32,
     }
 
-    let mut json = Vec::new();
-    std::fs::File::open(path)?.take(LARGEST_CAPTURE + 1).read_to_end(&mut json)?;
-    ensure!(
-        json.len() as u64 <= LARGEST_CAPTURE,
-        "it is larger than {} MiB",
-        LARGEST_CAPTURE >> 20
-    );
+    let json = crate::file::read_bounded(path, LARGEST_CAPTURE)?;
     let Header { capture_version } = serde_json::from_slice(&json)
         .context("it is not the output of `muster-agent inventory --capture`")?;
     ensure!(

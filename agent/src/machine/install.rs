@@ -4,16 +4,12 @@ use std::time::Duration;
 
 use muster_assisted_api::inventory::Disk;
 use muster_assisted_api::orders::InstallOrder;
-use muster_writer::contents::{self, Contents, DiskReader};
 use muster_writer::disk::ReadDisk;
 use muster_writer::first_boot::{FirstBoot, Plan};
-use muster_writer::{
-    ConfirmedDisk, Fetcher, Image, ImageRequest, Job, Location, ReadBack, boot_entry,
-};
+use muster_writer::{ConfirmedDisk, Fetcher, Image, ImageRequest, Job, Location, ReadBack};
 use tokio::runtime::Handle;
-use uuid::Uuid;
 
-use super::confirm;
+use super::{confirm, make_next_boot};
 use crate::live::Live;
 use crate::service::Fault;
 use crate::session::{Attempt, Reporter};
@@ -79,46 +75,4 @@ impl Task {
         plan.place(&unsealed).map_err(failed)?;
         unsealed.seal().map_err(failed)
     }
-}
-
-/// Has the firmware boot the written disk, and gives what the operator should know about that.
-pub fn make_next_boot(
-    live: Option<Live>,
-    label: &str,
-    chosen: &Disk,
-    before: &Contents,
-    disks: &[Disk],
-) -> String {
-    add_boot_entry(live, label, chosen, before, disks).unwrap_or_else(|error| {
-        format!("The disk is written, but has no UEFI boot entry: {error:#}. Choose it in the firmware's menu")
-    })
-}
-
-fn add_boot_entry(
-    live: Option<Live>,
-    label: &str,
-    chosen: &Disk,
-    before: &Contents,
-    disks: &[Disk],
-) -> anyhow::Result<String> {
-    let Some(variables) = live.and_then(Live::efi_variables) else {
-        return Ok("The disk is written and verified".into());
-    };
-    let guids = |contents: &Contents| -> Vec<Uuid> {
-        contents.partitions.iter().filter_map(|part| part.guid).collect()
-    };
-    let mut dead = guids(before);
-    // Two copies of one image have the same GUIDs, and the other disk's entries are not ours to remove.
-    let others = disks.iter().filter(|disk| *disk != chosen);
-    for other in
-        others.filter(|disk| disk.contents.as_ref().is_some_and(|held| !held.signatures.is_empty()))
-    {
-        let alive = DiskReader::open(&other.path).and_then(|disk| contents::probe(&disk));
-        dead.retain(|guid| alive.as_ref().is_ok_and(|alive| !guids(alive).contains(guid)));
-    }
-    let entry = boot_entry::install(variables, &DiskReader::open(&chosen.path)?, label, &dead)?;
-    Ok(format!(
-        "The disk is written and verified, and is UEFI's first boot entry, Boot{:04X}",
-        entry.number
-    ))
 }

@@ -98,7 +98,7 @@ impl Service {
     }
 
     /// Makes all later calls by `route`.
-    pub fn take(&self, route: Route) -> anyhow::Result<()> {
+    pub fn switch_to(&self, route: Route) -> anyhow::Result<()> {
         let client = client(&route, &self.key)?;
         self.way.send_replace((route, client));
         Ok(())

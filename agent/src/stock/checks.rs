@@ -17,8 +17,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Host;
+use crate::blocking::blocking;
 use crate::doctor::seconds_behind;
-use crate::machine::blocking;
 use crate::service::{bounded_body, client_for_others};
 
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(30);

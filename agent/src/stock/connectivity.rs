@@ -9,7 +9,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto, socket_with};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::machine::blocking;
+use crate::blocking::blocking;
 
 const ECHOES: u8 = 5;
 const ECHO_PATIENCE: Duration = Duration::from_secs(1);

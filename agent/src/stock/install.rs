@@ -13,7 +13,8 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use super::Host;
-use crate::machine::{self, blocking, confirm};
+use crate::blocking::blocking;
+use crate::machine::{self, confirm};
 use crate::service::{Fault, StockLink, VERSION, client_for_others};
 use crate::session::insist;
 use crate::{inventory, static_network};

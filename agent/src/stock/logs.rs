@@ -8,9 +8,9 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::Host;
+use crate::blocking::blocking;
 use crate::inventory;
 use crate::live::Live;
-use crate::machine::blocking;
 use crate::service::{StockLink, VERSION};
 
 #[derive(Deserialize)]

@@ -15,10 +15,10 @@ use muster_assisted_api::text::plain;
 use tokio::sync::Mutex;
 
 use self::steps::Runner;
+use crate::blocking::blocking;
 use crate::console::Complaint;
 use crate::inventory;
 use crate::live::Live;
-use crate::machine::blocking;
 use crate::service::{Clock, Fault, Service, StockLink};
 use crate::session::Retry;
 

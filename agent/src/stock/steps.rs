@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use super::{Host, checks, connectivity, install, logs};
-use crate::inventory;
-use crate::machine::{self, blocking};
+use crate::blocking::blocking;
 use crate::service::{Fault, StockLink};
+use crate::{inventory, machine};
 
 /// The service offers a step again whose reply it has not taken.
 const REPLY_ATTEMPTS: usize = 3;

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use muster_writer::boot_entry::EFIVARS;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind};
 
 use super::sysfs::{self, Form, Wanted};
@@ -56,7 +57,7 @@ pub fn files() -> Attributes {
         *command_line = without_secrets(command_line);
     }
     // Every UEFI has variables. Without efivarfs mounted, this one would seem not to exist.
-    let variables = Path::new("/sys/firmware/efi/efivars");
+    let variables = Path::new(EFIVARS);
     if !files.has(SECURE_BOOT) && variables.exists() && sysfs::list(variables).is_empty() {
         files.0.insert(
             SECURE_BOOT.into(),

@@ -1,4 +1,4 @@
-//! Which names a host may have.
+//! Which names a host may have, and which a server that it dials.
 
 const MAX_LENGTH: usize = 63;
 
@@ -23,6 +23,16 @@ pub fn check(name: &str) -> Result<(), String> {
         "the hostname {:?} {fault}; set spec.hostname to a name such as worker-0",
         crate::text::plain(name)
     ))
+}
+
+/// Whether `text` is made of nothing but DNS labels.
+pub fn is_dns_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        (1..64).contains(&label.len())
+            && !label.starts_with('-')
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    text.len() < 254 && text.strip_suffix('.').unwrap_or(text).split('.').all(is_label)
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::config::Secret;
+use crate::hostname::is_dns_name;
 
 /// A proxy, and what to reach without it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,17 +66,7 @@ impl ProxyConfig {
 fn is_proxy(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
         && (url.path(), url.query(), url.fragment()) == ("/", None, None)
-        && url.domain().is_none_or(is_host_name)
-}
-
-/// Whether `text` is made of nothing but DNS labels.
-pub fn is_host_name(text: &str) -> bool {
-    let is_label = |label: &str| {
-        (1..64).contains(&label.len())
-            && !label.starts_with('-')
-            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-    };
-    text.len() < 254 && text.strip_suffix('.').unwrap_or(text).split('.').all(is_label)
+        && url.domain().is_none_or(is_dns_name)
 }
 
 /// Whether one entry of `no_proxy` covers `service`; `None` if it is malformed. Names are not resolved.
@@ -102,7 +93,7 @@ fn exempts(entry: &str, service: &Url) -> Option<bool> {
     }
     let domain = entry.strip_prefix("*.").or(entry.strip_prefix('.')).unwrap_or(entry);
     let dotted = |name: &str| format!(".{}", name.trim_end_matches('.').to_ascii_lowercase());
-    is_host_name(domain)
+    is_dns_name(domain)
         .then(|| service.domain().is_some_and(|name| dotted(name).ends_with(&dotted(domain))))
 }
 

@@ -1,5 +1,8 @@
 //! Sizes as people write and read them.
 
+#[cfg(feature = "resources")]
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
 /// Reads a Kubernetes quantity such as `8Gi` or `1.5T` as bytes.
 pub fn parse(text: &str) -> Result<u64, String> {
     let invalid = || format!("{text:?} is not a size; write one such as 512Mi, 8Gi or 100G");
@@ -16,6 +19,16 @@ pub fn parse(text: &str) -> Result<u64, String> {
     let (base, power) = decimal.or(binary).ok_or_else(invalid)?;
     let number: f64 = number.parse().map_err(|_| invalid())?;
     Ok((number * base.powi(power as i32)).ceil() as u64)
+}
+
+/// The bytes that a spec's field asks for; zero if it is absent.
+#[cfg(feature = "resources")]
+pub(crate) fn of_field(size: &Option<IntOrString>) -> Result<u64, String> {
+    match size {
+        None => Ok(0),
+        Some(IntOrString::Int(bytes)) => parse(&bytes.to_string()),
+        Some(IntOrString::String(text)) => parse(text),
+    }
 }
 
 /// A size in decimal units, as printed on a disk: `960 GB`, `7.7 TB`.

@@ -139,17 +139,13 @@ impl<'a> Choice<'a> {
     }
 }
 
-fn hardware(agent: &Agent) -> Option<&Hardware> {
-    agent.status.as_ref()?.inventory.as_ref()
-}
-
 /// The checks that cost little, since thousands of hosts may fail them in each round.
 fn meets_terms(agent: &Agent, terms: &Terms) -> Result<Size, String> {
     if !terms.selector.matches(agent.labels()) {
         return Err("the host's labels do not match spec.agentLabelSelector".into());
     }
     let Hardware { cpu, memory, .. } =
-        hardware(agent).ok_or("the host has not reported its hardware")?;
+        agent.hardware().ok_or("the host has not reported its hardware")?;
     let bytes = u64::try_from(memory.physical_bytes.max(memory.usable_bytes)).unwrap_or(0);
     if cpu.count < terms.cpus {
         return Err(format!("the host has {} CPUs, and spec.minCPU is {}", cpu.count, terms.cpus));
@@ -191,7 +187,7 @@ fn can_be_named(roster: &Roster<'_>, pool: &NodePool, agent: &Agent) -> Result<(
     for (key, value) in &node_labels(pool, Some(agent)) {
         labels::check(key, value).map_err(|why| format!("the host's spec.nodeLabels: {why}"))?;
     }
-    let nics = hardware(agent).into_iter().flat_map(|hardware| &hardware.interfaces);
+    let nics = agent.hardware().into_iter().flat_map(|hardware| &hardware.interfaces);
     let own = nics.flat_map(|nic| nic.ip_v4_addresses.iter().chain(&nic.ip_v6_addresses));
     let own: Vec<_> = own
         .filter_map(|address| address.split('/').next()?.parse::<std::net::IpAddr>().ok())

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube::core::Selector;
 use url::Url;
 
-use crate::quantity;
 use crate::resources::{Agent, Distribution, HostedCluster, NodePool, labels};
+use crate::{hostname, quantity};
 
 const API_PORT: u16 = 6443;
 
@@ -51,7 +50,7 @@ impl Endpoint {
             .filter(|url| url.path().is_empty() && url.query().is_none() && !bare.contains('@'));
         let is_host = |host: &&str| {
             host.starts_with('[')
-                || crate::proxy::is_host_name(host)
+                || hostname::is_dns_name(host)
                 || host.parse::<std::net::Ipv4Addr>().is_ok()
         };
         let host = url.as_ref().and_then(|url| url.host_str().filter(is_host));
@@ -121,11 +120,7 @@ impl Terms {
         for taint in spec.taints.iter().flatten() {
             labels::check(&taint.key, &taint.value).map_err(|why| format!("spec.taints: {why}"))?;
         }
-        let memory_bytes = match &spec.min_memory {
-            None => Ok(0),
-            Some(IntOrString::Int(bytes)) => quantity::parse(&bytes.to_string()),
-            Some(IntOrString::String(text)) => quantity::parse(text),
-        };
+        let memory_bytes = quantity::of_field(&spec.min_memory);
         let selector = Selector::try_from(spec.agent_label_selector.clone().unwrap_or_default());
         Ok(Self {
             selector: selector.map_err(|why| format!("spec.agentLabelSelector: {why}"))?,

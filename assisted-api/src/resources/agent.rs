@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, LocalReference, Reference};
+use crate::enrolment::Enrolment;
 use crate::hardware::Hardware;
 use crate::lifecycle::{Binding, EraseRequest, Host, Record, Request, RootDeviceHints, Validation};
 
@@ -239,11 +240,15 @@ impl Agent {
         self.status.as_ref()?.inventory.as_ref()
     }
 
+    /// The machine that holds it, if any does.
+    pub fn enrolment(&self) -> Option<&Enrolment> {
+        self.record()?.enrolment.as_ref()
+    }
+
     /// The InfraEnv that it came from.
     pub fn infra_env(&self) -> Option<&str> {
-        let enrolment = self.record().and_then(|record| record.enrolment.as_ref());
         let labelled = || self.metadata.labels.as_ref()?.get(super::labels::INFRA_ENV);
-        let name = enrolment.map(|enrolment| &enrolment.infra_env).or_else(labelled)?;
+        let name = self.enrolment().map(|enrolment| &enrolment.infra_env).or_else(labelled)?;
         (!name.is_empty()).then_some(name)
     }
 

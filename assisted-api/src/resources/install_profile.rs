@@ -95,15 +95,11 @@ pub struct InstallProfileStatus {
 impl InstallProfileSpec {
     /// The requirements as numbers, or what is wrong with them.
     pub fn minimums(&self) -> Result<BTreeMap<Role, Minimum>, String> {
-        let bytes = |size: &Option<IntOrString>| match size {
-            None => Ok(0),
-            Some(IntOrString::Int(bytes)) => quantity::parse(&bytes.to_string()),
-            Some(IntOrString::String(text)) => quantity::parse(text),
-        };
         let read = |(role, needs): (&String, &Requirements)| {
             let role = Role::parse(role)
                 .map_err(|_| format!("{role:?} is not a role; use worker, master or arbiter"))?;
-            let (memory_bytes, disk_bytes) = (bytes(&needs.min_memory)?, bytes(&needs.min_disk)?);
+            let memory_bytes = quantity::of_field(&needs.min_memory)?;
+            let disk_bytes = quantity::of_field(&needs.min_disk)?;
             Ok((role, Minimum { cpus: needs.min_cpu.unwrap_or(0), memory_bytes, disk_bytes }))
         };
         let minimums: Result<_, String> = self.requirements.iter().flatten().map(read).collect();

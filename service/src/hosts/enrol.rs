@@ -43,7 +43,7 @@ impl Hosts {
         let occupants = ids.into_iter().map(|id| {
             let Some(slot) = slot_of(id) else { return (id, Occupant::Free) };
             let liveness = self.liveness(&slot, &newcomer.key_hash);
-            let holder = slot.agent().record().and_then(|record| record.enrolment.clone());
+            let holder = slot.agent().enrolment().cloned();
             (
                 id,
                 holder
@@ -130,7 +130,7 @@ impl Hosts {
     fn relatives(&self, namespace: &str, newcomer: &Enrolment) -> Vec<(String, Enrolment)> {
         let slots = lock(&self.registry).with_facts(namespace, newcomer.identity.facts());
         let related = slots.iter().filter_map(|slot| {
-            let holder = slot.agent().record()?.enrolment.clone()?;
+            let holder = slot.agent().enrolment()?.clone();
             (!holder.shared_with(newcomer).is_empty()).then(|| (slot.address.1.clone(), holder))
         });
         related.collect()

@@ -189,7 +189,7 @@ impl Registry {
 }
 
 pub(crate) fn key_hash(agent: &Agent) -> Option<&str> {
-    Some(&agent.record()?.enrolment.as_ref()?.key_hash)
+    Some(&agent.enrolment()?.key_hash)
 }
 
 fn claimed_hostname(agent: &Agent) -> Vec<String> {
@@ -213,8 +213,8 @@ fn unapproved_in(agent: &Agent) -> Vec<String> {
 }
 
 fn facts(agent: &Agent) -> Vec<String> {
-    let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
-    enrolment
+    agent
+        .enrolment()
         .map(|enrolment| &enrolment.identity)
         .into_iter()
         .flat_map(Identity::facts)

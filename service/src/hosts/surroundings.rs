@@ -79,8 +79,7 @@ impl Hosts {
             profiles.iter().map(|(name, object)| (name.clone(), object.profile())).collect();
         context.hostname_rival =
             lock(&self.registry).hostname_rival(&slot.address, &agent.hostname());
-        let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
-        context.static_network = enrolment.and_then(|enrolment| {
+        context.static_network = agent.enrolment().and_then(|enrolment| {
             self.infra_envs.static_network(
                 namespace,
                 &enrolment.infra_env,

@@ -237,7 +237,7 @@ impl Hosts {
         agent: &Agent,
         infra_env: Option<&InfraEnv>,
     ) -> Result<(), UpdateError> {
-        let hardware = agent.status.as_ref().and_then(|status| status.inventory.as_ref());
+        let hardware = agent.hardware();
         let mut wanted = infra_env.map(InfraEnv::agent_labels).unwrap_or_default();
         wanted.extend(hardware.map(labels::from_hardware).unwrap_or_default());
         let namespace = agent.namespace().unwrap_or_default();

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use muster_assisted_api::proxy::{ProxyConfig, ProxyError, is_host_name};
+use muster_assisted_api::hostname::is_dns_name;
+use muster_assisted_api::proxy::{ProxyConfig, ProxyError};
 use muster_assisted_api::resources::InfraEnvSpec;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
@@ -71,7 +72,7 @@ pub(super) fn ntp_sources(spec: &InfraEnvSpec) -> Result<Vec<String>, String> {
     {
         let sources = items.iter().flatten().flat_map(|item| item.split(',')).map(str::trim);
         for (index, source) in sources.filter(|source| !source.is_empty()).enumerate() {
-            if !is_host_name(source) && source.parse::<IpAddr>().is_err() {
+            if !is_dns_name(source) && source.parse::<IpAddr>().is_err() {
                 return Err(format!(
                     "server {} of spec.{field} is not a name or an address; give no scheme or port",
                     index + 1

@@ -138,8 +138,7 @@ impl Pools {
             })
         };
         let is_allowed = |agent: &Agent| {
-            let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
-            let infra_env = enrolment.and_then(|enrolment| {
+            let infra_env = agent.enrolment().and_then(|enrolment| {
                 self.hosts.infra_envs.objects.get(theirs, &enrolment.infra_env)
             });
             infra_env.is_some_and(|infra_env| {

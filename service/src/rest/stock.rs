@@ -54,7 +54,7 @@ pub(super) fn enrolment(
         (cluster::address(&*open.object), registration.host_id.to_string());
     let key_hash = key(infra_env_id, &id).hash();
     let agent = hosts.get(&(namespace, id.clone())).map(|slot| slot.agent());
-    let holder = agent.as_ref().and_then(|agent| agent.record()?.enrolment.as_ref());
+    let holder = agent.as_ref().and_then(|agent| agent.enrolment());
     if holder
         .is_some_and(|holder| holder.key_hash != key_hash || !may_speak_for(open, token, holder))
     {
@@ -97,7 +97,7 @@ pub(super) async fn instructions(
         .ok_or_else(ApiError::unknown_key)?;
     let known =
         hosts.get(&(cluster::address(&*open.object).0, host_id.clone())).map(|slot| slot.agent());
-    let holder = known.as_ref().and_then(|agent| agent.record()?.enrolment.as_ref());
+    let holder = known.as_ref().and_then(|agent| agent.enrolment());
     if holder.is_some_and(|holder| !may_speak_for(&open, &token.name, holder)) {
         return Err(ApiError::unknown_key());
     }
@@ -132,8 +132,7 @@ async fn report(
         .map_err(|why| ApiError::bad_request(format!("the output is not valid: {why}")))?;
     let hardware = Hardware::from(inventory);
     let agent = slot.agent();
-    let known = agent.status.as_ref().and_then(|status| status.inventory.as_ref());
-    if known.is_some_and(|known| !may_be_one_machine(known, &hardware)) {
+    if agent.hardware().is_some_and(|known| !may_be_one_machine(known, &hardware)) {
         let cause = format!(
             "the Agent {} is that of a machine with other MAC addresses; delete it, or boot the InfraEnv's ISO",
             slot.address.1

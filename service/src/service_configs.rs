@@ -17,8 +17,8 @@ pub(crate) async fn start(cluster: Cluster) {
 
 async fn reconcile(cluster: Cluster, object: Arc<AgentServiceConfig>) -> kube::Result<Again> {
     let status = status(&object);
-    if cluster.replicas.is_leader() && object.status.as_ref() != Some(&status) {
-        cluster::patch_status(&Api::all(cluster.client), &*object, object.status.as_ref(), &status)
+    if cluster.replicas.is_leader() {
+        cluster::store_status(&Api::all(cluster.client), &*object, object.status.as_ref(), &status)
             .await?;
     }
     Ok(None)

@@ -64,16 +64,14 @@ impl Classifications {
             .retain(|code, _| objects.iter().any(|object| object.spec.query == *code));
         for object in objects {
             let status = self.status(&object, agents);
-            if object.status.as_ref() != Some(&status) {
-                let api = cluster::beside(&self.client, &*object);
-                if let Err(error) =
-                    cluster::patch_status(&api, &*object, object.status.as_ref(), &status).await
-                {
-                    tracing::debug!(
-                        "the AgentClassification {} is counted again soon: {error}",
-                        object.name_any()
-                    );
-                }
+            let api = cluster::beside(&self.client, &*object);
+            if let Err(error) =
+                cluster::store_status(&api, &*object, object.status.as_ref(), &status).await
+            {
+                tracing::debug!(
+                    "the AgentClassification {} is counted again soon: {error}",
+                    object.name_any()
+                );
             }
         }
     }

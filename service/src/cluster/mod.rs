@@ -14,12 +14,13 @@ pub(crate) use control::{Again, control};
 pub(crate) use events::{event, publish};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 pub(crate) use mirror::{Changes, Mirror};
 pub(crate) use muster_assisted_api::resources::address;
 pub(crate) use secrets::{
-    SECRET_LABEL, ensure_secret, is_left_over, new_secret, pick_entry, secret_entry, secret_purpose,
+    SECRET_LABEL, ensure_secret, is_left_over, new_secret, own_secret, pick_entry, secret_entry,
+    secret_purpose,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -77,6 +78,11 @@ where
     Api::namespaced(client.clone(), object.meta().namespace.as_deref().unwrap_or_default())
 }
 
+/// Deletes the object with this uid, and no namesake that has taken its place.
+pub(crate) fn only_uid(uid: Option<String>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
+}
+
 /// Stores `next` as the status of `object`, unless that has changed since it was read.
 pub(crate) async fn patch_status<K, S>(
     api: &Api<K>,
@@ -94,6 +100,24 @@ where
         &status_patch(object, stored, next),
     )
     .await
+}
+
+/// Stores a status if it is new, and says whether it was.
+pub(crate) async fn store_status<K, S>(
+    api: &Api<K>,
+    object: &K,
+    stored: Option<&S>,
+    next: &S,
+) -> kube::Result<bool>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+    S: Serialize + PartialEq,
+{
+    if stored == Some(next) {
+        Ok(false)
+    } else {
+        patch_status(api, object, stored, next).await.map(|_| true)
+    }
 }
 
 pub(crate) fn status_patch<S: Serialize>(

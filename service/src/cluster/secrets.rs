@@ -6,9 +6,9 @@ use anyhow::{Context, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 
-use super::has_code;
+use super::{beside, has_code, only_uid};
 
 /// Marks the Secrets that Muster makes; its value says what for.
 pub(crate) const SECRET_LABEL: &str = "muster.internal/secret";
@@ -74,6 +74,27 @@ pub(crate) fn secret_purpose(secret: &impl ResourceExt) -> Option<&str> {
 /// Whether `secret` is that of a deleted namesake of `owner`, and so must not come back to life.
 pub(crate) fn is_left_over(secret: &Secret, owner: &impl ResourceExt) -> bool {
     secret.owner_references().iter().any(|named| Some(&named.uid) != owner.meta().uid.as_ref())
+}
+
+/// The Secret `name` that Muster made for `owner`, if there is one. One that a deleted namesake has left is removed.
+pub(crate) async fn own_secret<K: Resource<DynamicType = ()>>(
+    client: &Client,
+    owner: &K,
+    name: &str,
+    purpose: &str,
+) -> anyhow::Result<Option<Secret>> {
+    let secrets = beside::<Secret>(client, owner);
+    let Some(secret) = secrets.get_opt(name).await? else { return Ok(None) };
+    ensure!(
+        secret_purpose(&secret) == Some(purpose),
+        "the Secret {name} is in the way; rename it or the {}",
+        K::kind(&())
+    );
+    if is_left_over(&secret, owner) {
+        secrets.delete(name, &only_uid(secret.uid())).await?;
+        return Ok(None);
+    }
+    Ok(Some(secret))
 }
 
 /// Out of a user's Secret: the entry under the first of `keys` that it has, or else its only one.

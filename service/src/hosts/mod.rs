@@ -3,6 +3,7 @@
 mod contact;
 mod enrol;
 pub(crate) mod frozen;
+mod labels;
 mod presence;
 mod readopt;
 mod registry;

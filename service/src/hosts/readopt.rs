@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Preconditions};
 use muster_assisted_api::lifecycle::{self, Context, Event};
 use muster_assisted_api::resources::Agent;
 
 use super::{Holder, Hosts, UpdateError, key_hash};
+use crate::cluster;
 
 impl Hosts {
     /// Gives the event to reconcile `agent` with, or [`UpdateError::Gone`] once it has made way for its older record.
@@ -43,10 +43,8 @@ impl Hosts {
             Err(UpdateError::Gone) => return refuse("that Agent changed hands at the same moment"),
             outcome => outcome?,
         }
-        let only_this = Preconditions { uid: agent.uid(), resource_version: None };
-        let parameters = DeleteParams::default().preconditions(only_this);
-        self.api(agent).delete(&agent.name_any(), &parameters).await?;
-        self.forget(&crate::cluster::address(agent), agent.metadata.uid.as_deref());
+        self.api(agent).delete(&agent.name_any(), &cluster::only_uid(agent.uid())).await?;
+        self.forget(&cluster::address(agent), agent.metadata.uid.as_deref());
         Err(UpdateError::Gone)
     }
 }

@@ -1,21 +1,18 @@
 //! Runs the lifecycle for one host and stores the outcome.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use kube::api::{Patch, PatchParams};
+use kube::api::PatchParams;
 use kube::{Api, ResourceExt};
 use muster_assisted_api::enrolment::Liveness;
 use muster_assisted_api::lifecycle::{self, Context, Event, Host, Notice, PoolEvent, Rejection};
-use muster_assisted_api::resources::{Agent, InfraEnv, labels};
-use serde_json::json;
+use muster_assisted_api::resources::Agent;
 
 use super::registry::key_hash;
 use super::surroundings::Snapshot;
 use super::{Frozen, Hosts, Slot};
-use crate::classifications;
 use crate::cluster::{self, Raw, lock};
 
 /// How often an update is tried against a newer Agent before the caller is told to come back.
@@ -228,43 +225,6 @@ impl Hosts {
         notices
             .into_iter()
             .for_each(|notice| cluster::publish(&self.cluster.client, agent, notice));
-        Ok(())
-    }
-
-    /// Sets the labels of the host's InfraEnv, hardware and classifications, and leaves all others alone.
-    async fn label(
-        self: &Arc<Self>,
-        agent: &Agent,
-        infra_env: Option<&InfraEnv>,
-    ) -> Result<(), UpdateError> {
-        let hardware = agent.hardware();
-        let mut wanted = infra_env.map(InfraEnv::agent_labels).unwrap_or_default();
-        wanted.extend(hardware.map(labels::from_hardware).unwrap_or_default());
-        let namespace = agent.namespace().unwrap_or_default();
-        wanted.extend(
-            hardware
-                .map(|hardware| self.classifications.labels(&namespace, hardware))
-                .unwrap_or_default(),
-        );
-        let lapsed = agent.labels().keys().filter(|key| {
-            key.starts_with(classifications::LABEL_PREFIX) && !wanted.contains_key(*key)
-        });
-        let changed = wanted.iter().filter(|(key, value)| agent.labels().get(*key) != Some(value));
-        let wanted: BTreeMap<_, _> = lapsed
-            .map(|key| (key, None))
-            .chain(changed.map(|(key, value)| (key, Some(value))))
-            .collect();
-        if !wanted.is_empty() {
-            let patch = json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted}});
-            let stored = Raw::api(&self.cluster.client, agent)
-                .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-                .await?;
-            self.remember_written(Agent {
-                metadata: stored.metadata,
-                spec: agent.spec.clone(),
-                status: agent.status.clone(),
-            });
-        }
         Ok(())
     }
 

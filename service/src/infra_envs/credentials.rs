@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::PostParams;
 use kube::{Api, Client, Resource, ResourceExt};
 use muster_assisted_api::config::{AgentConfig, Secret};
 use muster_assisted_api::resources::InfraEnv;
@@ -58,16 +58,7 @@ impl Credentials {
     ) -> anyhow::Result<Self> {
         let (secrets, name): (Api<SecretObject>, _) =
             (cluster::beside(client, object), secret_name(object));
-        let mut stored = secrets.get_opt(&name).await?;
-        let is_ours = |secret: &SecretObject| cluster::secret_purpose(secret) == Some(PURPOSE);
-        ensure!(
-            stored.as_ref().is_none_or(is_ours),
-            "the Secret {name} is in the way; rename it or the InfraEnv"
-        );
-        if let Some(old) = stored.take_if(|secret| is_left_over(secret, object)) {
-            let only_that_one = Preconditions { uid: old.uid(), resource_version: None };
-            secrets.delete(&name, &DeleteParams::default().preconditions(only_that_one)).await?;
-        }
+        let stored = cluster::own_secret(client, object, &name, PURPOSE).await?;
         let mut this = match &stored {
             Some(secret) => Self::read(secret, object)?,
             None => Self { origin: object.uid().unwrap_or_default(), tokens: BTreeMap::new() },

@@ -1,7 +1,7 @@
 //! Carrying out a plan.
 
 use anyhow::Context;
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Resource, ResourceExt};
 use muster_assisted_api::lifecycle::{Event, Notice, PoolEvent};
 use muster_assisted_api::pools::{Action, CORDONED_AT, Plan};
@@ -51,11 +51,7 @@ impl Pools {
             }
             Action::DeleteMachine(name) => {
                 let machine = round.machines.iter().find(|machine| machine.name_any() == name);
-                let only_this = Preconditions {
-                    uid: machine.and_then(ResourceExt::uid),
-                    resource_version: None,
-                };
-                machines.delete(&name, &DeleteParams::default().preconditions(only_this)).await?;
+                machines.delete(&name, &cluster::only_uid(machine.and_then(ResourceExt::uid))).await?;
             }
             Action::Scale(name, replicas) => {
                 // The time first: without it, a restart in between would skip the cooldown.

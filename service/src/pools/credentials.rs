@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
-use kube::api::{DeleteParams, PostParams, Preconditions};
-use kube::config::{Cluster, Kubeconfig};
+use kube::api::PostParams;
+use kube::config::Kubeconfig;
 use kube::{Client, Resource, ResourceExt};
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::pools::Endpoint;
@@ -14,6 +14,7 @@ use muster_assisted_api::resources::{Distribution, HostedCluster, LocalReference
 use serde_json::json;
 
 use super::authorities;
+use super::kubeconfig::{current_cluster, parse};
 use crate::cluster;
 
 const PURPOSE: &str = "cluster";
@@ -39,26 +40,6 @@ fn owned_secret(object: &HostedCluster, name: String, entries: &[(&str, &str)]) 
     let mut secret = cluster::new_secret(name, PURPOSE, entries);
     secret.owner_references_mut().extend(object.controller_owner_ref(&()));
     secret
-}
-
-/// The Secret `name`, if it is this cluster's. One that a deleted namesake has left is removed.
-async fn own_secret(
-    client: &Client,
-    object: &HostedCluster,
-    name: &str,
-) -> anyhow::Result<Option<SecretObject>> {
-    let secrets = cluster::beside::<SecretObject>(client, object);
-    let Some(secret) = secrets.get_opt(name).await? else { return Ok(None) };
-    ensure!(
-        cluster::secret_purpose(&secret) == Some(PURPOSE),
-        "the Secret {name} is in the way; rename it or the HostedCluster"
-    );
-    if cluster::is_left_over(&secret, object) {
-        let only_that_one = Preconditions { uid: secret.uid(), resource_version: None };
-        secrets.delete(name, &DeleteParams::default().preconditions(only_that_one)).await?;
-        return Ok(None);
-    }
-    Ok(Some(secret))
 }
 
 async fn named_secret(
@@ -135,7 +116,7 @@ impl Credentials {
 
 async fn join_secret(client: &Client, object: &HostedCluster) -> anyhow::Result<SecretObject> {
     let name = format!("{}-muster-join", object.name_any());
-    if let Some(secret) = own_secret(client, object, &name).await? {
+    if let Some(secret) = cluster::own_secret(client, object, &name, PURPOSE).await? {
         return Ok(secret);
     }
     let is_in_use = object.is_own()
@@ -179,43 +160,6 @@ fn admin_kubeconfig(
         .map(Secret::new)
 }
 
-/// Whoever can write a Secret must not make the service run a program, or send one of its files to their server.
-fn parse(text: &Secret) -> anyhow::Result<Kubeconfig> {
-    // The parser's own message could quote a secret.
-    let file = Kubeconfig::from_yaml(text.expose().trim_start_matches('\u{feff}'))
-        .ok()
-        .context("the cluster's kubeconfig cannot be read as one")?;
-    let users = || file.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
-    ensure!(
-        users().all(|user| user.exec.is_none() && user.auth_provider.is_none()),
-        "the cluster's kubeconfig runs a login plugin; give one with a token or a client certificate"
-    );
-    let authorities = file
-        .clusters
-        .iter()
-        .filter_map(|named| Some(&named.cluster.as_ref()?.certificate_authority));
-    ensure!(
-        users()
-            .flat_map(|user| [&user.token_file, &user.client_certificate, &user.client_key])
-            .chain(authorities)
-            .all(Option::is_none),
-        "the cluster's kubeconfig names files; give what `kubectl config view --minify --flatten` prints"
-    );
-    Ok(file)
-}
-
-fn current_cluster(file: &Kubeconfig) -> anyhow::Result<Cluster> {
-    let context =
-        file.contexts.iter().find(|named| Some(&named.name) == file.current_context.as_ref());
-    let name = context.and_then(|named| named.context.as_ref()).map(|context| &context.cluster);
-    let cluster = file
-        .clusters
-        .iter()
-        .find(|named| Some(&named.name) == name)
-        .and_then(|named| named.cluster.clone());
-    cluster.context("the cluster's kubeconfig has no current context with a cluster")
-}
-
 /// The name of the Secret that holds the administrator's kubeconfig, which is written if the cluster is Muster's own.
 pub(super) async fn publish(
     client: &Client,
@@ -234,7 +178,7 @@ pub(super) async fn publish(
             &[(KUBECONFIG_KEYS[0], credentials.kubeconfig.expose())],
         ),
     );
-    match own_secret(client, object, &name).await? {
+    match cluster::own_secret(client, object, &name, PURPOSE).await? {
         None => drop(secrets.create(&PostParams::default(), &wanted).await?),
         Some(stored) if stored.data != wanted.data => {
             secrets

@@ -9,7 +9,7 @@ use muster_assisted_api::lifecycle::{Binding, Event, Parting, PoolEvent};
 use muster_assisted_api::pools;
 use muster_assisted_api::resources::{HostedCluster, Machine, NodePool};
 
-use super::{Pools, round};
+use super::Pools;
 use crate::cluster;
 
 const SWEEP: Duration = Duration::from_secs(2);
@@ -92,8 +92,13 @@ impl Pools {
             {
                 machines.delete(&machine.name_any(), &DeleteParams::default()).await?;
             }
-            round::store(&cluster::beside(client, &*pool), &*pool, pool.status.as_ref(), &status)
-                .await?;
+            cluster::store_status(
+                &cluster::beside(client, &*pool),
+                &*pool,
+                pool.status.as_ref(),
+                &status,
+            )
+            .await?;
         }
         Ok(())
     }

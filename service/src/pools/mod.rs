@@ -3,6 +3,7 @@
 mod act;
 mod authorities;
 pub(crate) mod credentials;
+mod kubeconfig;
 mod leftovers;
 mod round;
 pub(crate) mod ticket;

@@ -1,16 +1,13 @@
 //! One round for one cluster: look, plan, store, act.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::{Api, Resource, ResourceExt};
 use muster_assisted_api::lifecycle::{Binding, Notice};
 use muster_assisted_api::pools::{self, Absence, ControlPlane, Plan, Situation};
 use muster_assisted_api::resources::{Agent, HostedCluster, LocalReference, Machine, NodePool};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use super::Pools;
@@ -94,18 +91,20 @@ impl Pools {
         if !self.hosts.cluster.replicas.is_leader() {
             return Ok(None);
         }
-        let has_news = store(&api, &object, object.status.as_ref(), &plan.cluster).await?;
+        let has_news =
+            cluster::store_status(&api, &object, object.status.as_ref(), &plan.cluster).await?;
         self.tell_of_cluster(&object, &plan);
         for machine in &machines {
             if let Some(status) = plan.machines.get(&machine.name_any()) {
-                store(&machine_api, machine, machine.status.as_ref(), status).await?;
+                cluster::store_status(&machine_api, machine, machine.status.as_ref(), status)
+                    .await?;
             }
         }
         let round = Round { cluster: Arc::new(object), pools, machines, workload: workload.ok() };
         let has_acted = self.act(&round, &mut plan).await;
         for pool in &round.pools {
             if let Some(status) = plan.pools.get(&pool.name_any()) {
-                store(&pool_api, pool, pool.status.as_ref(), status).await?;
+                cluster::store_status(&pool_api, pool, pool.status.as_ref(), status).await?;
             }
         }
         Ok(Some(if has_news || has_acted { SHORT_PAUSE } else { PAUSE }))
@@ -117,14 +116,23 @@ impl Pools {
         let or_new = |id: &str| if id.is_empty() { Uuid::new_v4().to_string() } else { id.into() };
         let mut status = object.status.clone().unwrap_or_default();
         status.id = or_new(&status.id);
-        let mut has_given =
-            store(&cluster::beside(client, object), object, object.status.as_ref(), &status)
-                .await?;
+        let mut has_given = cluster::store_status(
+            &cluster::beside(client, object),
+            object,
+            object.status.as_ref(),
+            &status,
+        )
+        .await?;
         for pool in pools {
             let mut status = pool.status.clone().unwrap_or_default();
             status.id = or_new(&status.id);
-            has_given |=
-                store(&cluster::beside(client, pool), pool, pool.status.as_ref(), &status).await?;
+            has_given |= cluster::store_status(
+                &cluster::beside(client, pool),
+                pool,
+                pool.status.as_ref(),
+                &status,
+            )
+            .await?;
         }
         Ok(has_given)
     }
@@ -218,23 +226,5 @@ impl Pools {
             .into_iter()
             .flatten()
             .for_each(|notice| cluster::publish(&self.hosts.cluster.client, object, notice));
-    }
-}
-
-/// Stores a status if it is new, and says whether it was.
-pub(super) async fn store<K, S>(
-    api: &Api<K>,
-    object: &K,
-    stored: Option<&S>,
-    next: &S,
-) -> kube::Result<bool>
-where
-    K: Resource + Clone + DeserializeOwned + Debug,
-    S: Serialize + PartialEq,
-{
-    if stored == Some(next) {
-        Ok(false)
-    } else {
-        cluster::patch_status(api, object, stored, next).await.map(|_| true)
     }
 }

@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
-use kube::api::{
-    DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-};
+use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, Resource};
 use muster_assisted_api::pools::{self, Absence, ControlPlane};
@@ -116,8 +114,7 @@ impl Workload {
                 _ => {}
             }
         }
-        let only_this = Preconditions { uid: Some(uid), resource_version: None };
-        self.nodes().delete(name, &DeleteParams::default().preconditions(only_this)).await.map(drop)
+        self.nodes().delete(name, &cluster::only_uid(Some(uid))).await.map(drop)
     }
 
     /// Makes or renews a kubeadm host's bootstrap token.

@@ -73,10 +73,8 @@ impl Profiles {
             Err(_) => Duration::from_secs(5),
         };
         let status = status(&object, outcome);
-        if object.status.as_ref() != Some(&status) {
-            let api = cluster::beside(&self.cluster.client, &*object);
-            cluster::patch_status(&api, &*object, object.status.as_ref(), &status).await?;
-        }
+        let api = cluster::beside(&self.cluster.client, &*object);
+        cluster::store_status(&api, &*object, object.status.as_ref(), &status).await?;
         Ok(Some(pause))
     }
 

@@ -73,7 +73,7 @@ impl Backend {
         super::ensure_namespace(&client, super::NAMESPACE)
             .await
             .context("cannot create the service's namespace")?;
-        super::restore::settle(folder, &client).await?;
+        super::witness::settle(folder, &client).await?;
         let admin_token = access::tokens::admin_token(&client).await?;
         let operators = Arc::new(Operators::Tokens(client.clone()));
         Ok(Self { client, operators, kind: Kind::Embedded { store, admin_token } })

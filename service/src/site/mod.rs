@@ -6,7 +6,7 @@ pub(crate) mod backend;
 pub(crate) mod data_dir;
 pub(crate) mod kubeconfig;
 pub(crate) mod pki;
-pub(crate) mod restore;
+mod witness;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{ObjectMeta, PostParams};

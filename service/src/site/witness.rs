@@ -30,10 +30,8 @@ pub(crate) async fn settle(folder: &DataDir, client: &Client) -> anyhow::Result<
             let mut status = agent.status.clone().unwrap_or_default();
             let notices =
                 lifecycle::restore(&mut status.record, &agent.spec.request(), cluster::now());
-            if agent.status.as_ref() != Some(&status) {
-                let api = cluster::beside(client, &agent);
-                cluster::patch_status(&api, &agent, agent.status.as_ref(), &status).await?;
-            }
+            let api = cluster::beside(client, &agent);
+            cluster::store_status(&api, &agent, agent.status.as_ref(), &status).await?;
             notices.into_iter().for_each(|notice| cluster::publish(client, &agent, notice));
         }
         for host in Api::<BareMetalHost>::all(client.clone()).list(&ListParams::default()).await? {

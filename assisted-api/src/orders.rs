@@ -9,6 +9,7 @@ use crate::pin::{DiskIdentity, PinnedDisk};
 /// Leave to destroy what one disk holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Warrant {
     /// The disk, and what it held.
     pub disk: PinnedDisk,
@@ -65,6 +66,7 @@ impl Warrant {
 
 /// The argument of an install step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct InstallOrder {
     /// The id to leave on the disk.
     pub install_id: String,
@@ -74,6 +76,7 @@ pub struct InstallOrder {
 
 /// The argument of an erase step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct EraseOrder {
     /// The disk to erase.
     pub warrant: Warrant,
@@ -132,6 +135,7 @@ pub struct InstallBundle {
 
 /// A file for the installed system, owned by root.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct BundleFile {
     /// An absolute path.
     pub path: String,

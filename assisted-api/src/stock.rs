@@ -10,7 +10,7 @@ use crate::pin::{DiskIdentity, PinnedDisk};
 use crate::rest::Step;
 
 /// The kernel argument by which an operator names the install that a disk may lose. It reaches no kernel.
-pub const REPLACE_ARGUMENT: &str = "muster.replace=";
+const REPLACE_ARGUMENT: &str = "muster.replace=";
 
 /// What an ISO for a stock service carries beside the service's address and token.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ pub struct StockConfig {
 /// The answer to a poll.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Steps {
     /// How long to wait before the next poll.
     pub next_instruction_seconds: Option<u64>,
@@ -36,6 +37,7 @@ pub struct Steps {
 /// The argument of the step `install`, as far as it bears on a worker's disk.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct InstallRequest {
     /// What the host is to become.
     pub role: String,

@@ -1,9 +1,9 @@
 //! Text that hosts and users supply, made fit to show.
 
 /// The longest message that is stored or shown, in characters.
-pub const MAX_MESSAGE: usize = 1024;
+const MAX_MESSAGE: usize = 1024;
 
-/// `text` on one line and cut to [`MAX_MESSAGE`], so that it can forge no log line and drive no terminal.
+/// `text` on one line and cut to 1,024 characters, so that it can forge no log line and drive no terminal.
 pub fn plain(text: &str) -> String {
     text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_MESSAGE).collect()
 }

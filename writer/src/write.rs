@@ -15,6 +15,7 @@ use crate::{ConfirmedDisk, Image, Job, Phase, Unsealed, table, wipe};
 
 /// Whether what was written is read from the device again and compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ReadBack {
     /// All of it, except ranges that the device zeroed itself.
     #[default]

@@ -133,6 +133,7 @@ pub enum Event {
 
 /// Something that an operator should be able to look up later. It becomes a Kubernetes Event.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Notice {
     /// Whether it needs attention.
     pub is_warning: bool,

@@ -26,6 +26,7 @@ pub enum WaitKind {
 
 /// One thing that stands between a host and its install.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Wait {
     /// Who can end it.
     pub kind: WaitKind,

@@ -148,6 +148,7 @@ pub struct Approval {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Choice {
     /// The name or the hints that chose it; empty where it was the only disk.
     pub chosen_by: String,

@@ -27,6 +27,7 @@ pub enum Outcome {
 /// One check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Validation {
     /// Which check.
     pub id: String,

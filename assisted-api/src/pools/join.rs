@@ -15,6 +15,7 @@ pub const UNIT: &str = "muster-join.service";
 const FOLDER: &str = "/etc/muster/join";
 
 /// What lets one host in.
+#[non_exhaustive]
 pub enum Ticket {
     /// For `kubeadm join`.
     Kubeadm {

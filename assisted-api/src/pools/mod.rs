@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-pub use observed::{CORDONED_AT, Membership, Node, Pod, Size, provider_id, removal_annotation};
+pub use observed::{CORDONED_AT, Membership, Node, Pod, Size, removal_annotation};
 pub use terms::Endpoint;
 
 use self::fit::Choice;
@@ -44,6 +44,7 @@ pub struct ControlPlane {
 
 /// Why there is no [`ControlPlane`].
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Absence {
     /// The HostedCluster or one of its Secrets is wrong.
     Invalid(String),

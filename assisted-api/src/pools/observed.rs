@@ -47,6 +47,7 @@ impl Size {
 
 /// Where a Node stands in the etcd of RKE2 or k3s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Membership {
     /// It is no member, or no longer.
     #[default]
@@ -93,7 +94,7 @@ pub const CORDONED_AT: &str = "muster.internal/cordoned-at";
 const PROVIDER: &str = "agent://";
 
 /// The provider id of the Agent `name`'s Node.
-pub fn provider_id(name: &str) -> String {
+pub(super) fn provider_id(name: &str) -> String {
     format!("{PROVIDER}{name}")
 }
 

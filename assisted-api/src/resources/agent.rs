@@ -195,6 +195,7 @@ pub struct Presence {
 /// How far an install has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct InstallProgress {
     /// The stage.
     pub current_stage: String,
@@ -213,6 +214,7 @@ pub struct InstallProgress {
 /// A host's state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct DebugInfo {
     /// One of upstream's states, such as `known-unbound` or `installed`.
     pub state: String,

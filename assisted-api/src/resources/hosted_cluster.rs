@@ -103,6 +103,7 @@ pub struct HostedClusterStatus {
 /// The host that forms a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Initialiser {
     /// Its Agent.
     pub agent: String,

@@ -170,6 +170,7 @@ pub struct NodePoolStatus {
 /// A host that a pool cannot have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Unfit {
     /// Its Agent.
     pub agent: String,

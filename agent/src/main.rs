@@ -16,10 +16,11 @@ mod static_network;
 mod stock;
 mod write_command;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 /// Reports a machine's hardware to Muster and installs its disk.
@@ -43,6 +44,16 @@ enum Command {
     Simulate(simulate::Arguments),
     Inventory(inventory::Arguments),
     Write(write_command::Arguments),
+    /// Print the completions for a shell.
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder.
+    #[command(hide = true)]
+    ManPages {
+        folder: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -60,6 +71,14 @@ fn main() -> ExitCode {
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Inventory(arguments) => inventory::run(arguments),
         Command::Write(arguments) => write_command::run(arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "muster-agent", &mut script);
+            std::io::stdout().write_all(&script).map_err(Into::into)
+        }
+        Command::ManPages { folder } => {
+            clap_mangen::generate_to(Command::command(), folder).map_err(Into::into)
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -21,6 +21,12 @@ pub fn is_name(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text
 }
 
+/// Whether two MAC addresses are one, however each is spelled.
+pub fn is_same_mac(one: &str, other: &str) -> bool {
+    let digits = |mac: &str| mac.replace([':', '-', '.', ' '], "").to_ascii_lowercase();
+    digits(one) == digits(other)
+}
+
 /// The text of a file: UTF-8, or as Windows saves it, with a byte order mark and perhaps as UTF-16.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {

@@ -6,12 +6,16 @@ use anyhow::ensure;
 
 /// Whether the user agrees. `is_given` is the flag that agrees in advance.
 pub(crate) fn confirm(question: &str, is_given: bool) -> anyhow::Result<bool> {
-    Ok(is_given || matches!(answer(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
+    Ok(is_given
+        || matches!(answer(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// One line from the terminal. What comes from a pipe was not written by someone who has read the question.
 pub(crate) fn answer(question: &str) -> anyhow::Result<String> {
-    ensure!(stdin().is_terminal(), "there is no terminal to ask on; to agree in advance, give --yes");
+    ensure!(
+        stdin().is_terminal(),
+        "there is no terminal to ask on; to agree in advance, give --yes"
+    );
     write!(stderr(), "{question} ")?;
     let mut line = String::new();
     stdin().read_line(&mut line)?;

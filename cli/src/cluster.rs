@@ -1,19 +1,18 @@
 //! `muster cluster` and `muster kubeconfig`.
 
 use std::collections::BTreeMap;
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::Subcommand;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DynamicObject, PostParams};
-use kube::{Api, ResourceExt};
 use muster_assisted_api::pools::Endpoint;
-use muster_assisted_api::resources::{Distribution, HostedCluster, NodePool, labels};
-use serde_json::{Value, json};
+use muster_assisted_api::resources::{Distribution, HostedCluster, NodePool};
+use serde_json::json;
 
 use crate::connection::{Connection, Site};
+use crate::objects::{self, Objects, label};
+use crate::output::print;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -35,7 +34,7 @@ enum Command {
 #[derive(clap::Args)]
 struct Create {
     /// The cluster. Its pool of workers gets the same name, and its pool of servers NAME-servers
-    #[arg(value_parser = crate::serve::namespace)]
+    #[arg(value_parser = objects::name)]
     name: String,
     /// What hosts join with
     #[arg(long, value_parser = ["k3s", "rke2", "kubeadm"])]
@@ -77,15 +76,10 @@ pub(crate) struct KubeconfigArguments {
     cluster: String,
 }
 
-fn label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
-    labels::check(key, value).map(|()| (key.into(), value.into()))
-}
-
 pub(crate) async fn kubeconfig(arguments: KubeconfigArguments) -> anyhow::Result<()> {
     let Site { client, namespace, .. } = arguments.connection.open().await?;
     let text = muster_service::cluster_kubeconfig(&client, &namespace, &arguments.cluster).await?;
-    Ok(stdout().write_all(text.expose().as_bytes())?)
+    print(text.expose())
 }
 
 pub(crate) async fn run(
@@ -93,48 +87,24 @@ pub(crate) async fn run(
 ) -> anyhow::Result<()> {
     let objects = create.objects()?;
     if create.dry_run {
-        let documents: Vec<_> = objects
-            .iter()
-            .map(|(_, object)| muster_service::yaml(object))
-            .collect::<Result<_, _>>()?;
-        return Ok(stdout().write_all(documents.join("---\n").as_bytes())?);
+        return objects.print();
     }
-    let Site { client, namespace, .. } = connection.open().await?;
-    // First as a dry run, so that a name that is taken leaves nothing half made.
-    for dry_run in [true, false] {
-        for (resource, object) in &objects {
-            let (api, name) =
-                (Api::namespaced_with(client.clone(), &namespace, resource), object.name_any());
-            let created =
-                api.create(&PostParams { dry_run, ..PostParams::default() }, object).await;
-            created.with_context(|| format!("cannot create the {} {name}", resource.kind))?;
-            if !dry_run {
-                writeln!(stdout(), "{}/{name} created", resource.kind.to_lowercase())?;
-            }
-        }
-    }
-    Ok(writeln!(stdout(), "Follow it with: kubectl get nodepools,machines -n {namespace}")?)
+    let site = connection.open().await?;
+    objects.create(&site, false).await?;
+    print(&format!("Follow it with: muster pool list -n {}\n", site.namespace))
 }
 
 impl Create {
-    fn objects(&self) -> anyhow::Result<Vec<(ApiResource, DynamicObject)>> {
-        let (mut all, name) = (Vec::new(), &self.name);
-        let mut add = |resource: ApiResource, name: &str, data: Value| {
-            all.push((resource.clone(), DynamicObject::new(name, &resource).data(data)))
-        };
+    fn objects(&self) -> anyhow::Result<Objects> {
+        let (mut all, name) = (Objects::default(), &self.name);
         let mut spec = json!({"distribution": self.distribution, "apiServerAddress": self.api_server_address, "agentNamespace": self.agent_namespace});
         for (file, field, key) in [
             (&self.existing, "kubeconfigRef", "kubeconfig"),
             (&self.join_token_file, "joinTokenRef", "token"),
         ] {
             if let Some(file) = file {
-                let text = std::fs::read_to_string(file)
-                    .with_context(|| format!("cannot read {}", file.display()))?;
-                add(
-                    ApiResource::erase::<Secret>(&()),
-                    &format!("{name}-{key}"),
-                    json!({"stringData": {key: text.trim_start_matches('\u{feff}')}}),
-                );
+                let data = json!({"stringData": {key: objects::read_text(file)?}});
+                all.add::<Secret>(&format!("{name}-{key}"), data);
                 spec[field] = json!({"name": format!("{name}-{key}")});
             }
         }
@@ -155,7 +125,7 @@ impl Create {
         if self.api_server_address.is_some() {
             Endpoint::of(&cluster, None).map_err(anyhow::Error::msg)?;
         }
-        add(ApiResource::erase::<HostedCluster>(&()), name, json!({"spec": cluster.spec}));
+        all.add::<HostedCluster>(name, json!({"spec": cluster.spec}));
 
         let pools = [
             (format!("{name}-servers"), "master", servers),
@@ -167,7 +137,7 @@ impl Create {
                 spec["agentLabelSelector"] =
                     json!({"matchLabels": BTreeMap::from_iter(self.selector.clone())});
             }
-            add(ApiResource::erase::<NodePool>(&()), &pool, json!({"spec": spec}));
+            all.add::<NodePool>(&pool, json!({"spec": spec}));
         }
         Ok(all)
     }

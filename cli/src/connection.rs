@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use k8s_openapi::NamespaceResourceScope;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
+use kube::{Api, Client, Config, Resource};
+
+use crate::places;
 
 #[derive(clap::Args)]
 pub(crate) struct Connection {
-    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config, else that of a service on this machine]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
@@ -30,6 +33,18 @@ impl Site {
     pub(crate) fn server(&self) -> String {
         self.config.cluster_url.to_string().trim_end_matches('/').into()
     }
+
+    pub(crate) fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Where the service's own routes are. On the embedded store, that is where its API is.
+    pub(crate) async fn service_url(&self) -> anyhow::Result<String> {
+        Ok(muster_service::status::own_url(&self.client).await?.unwrap_or_else(|| self.server()))
+    }
 }
 
 impl Connection {
@@ -50,11 +65,11 @@ impl Connection {
     }
 
     pub(crate) async fn open(self) -> anyhow::Result<Site> {
-        let way_out = "cannot find the service; set KUBECONFIG to the kubeconfig in its data folder, or to its cluster's";
-        let file = self
-            .kubeconfig
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-            .context(way_out)?;
+        let way_out = "cannot find the service; start `muster serve`, or set KUBECONFIG to the kubeconfig in its data \
+            folder, or to its cluster's. The package's is for root";
+        let is_unsaid = !self.is_configured() && std::env::var_os("KUBECONFIG").is_none();
+        let path = self.kubeconfig.or_else(|| places::local_kubeconfig().filter(|_| is_unsaid));
+        let file = muster_service::read_kubeconfig(path.as_deref()).context(way_out)?;
         let choice = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(file, &choice).await.context(way_out)?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());

@@ -9,7 +9,7 @@ use muster_assisted_api::text;
 use muster_image::{BaseImage, Medium};
 use muster_service::StockIso;
 
-use crate::places;
+use crate::image;
 
 const LARGEST_INPUT: u64 = 16 << 20;
 const PIECE: u64 = 1 << 20;
@@ -60,11 +60,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
     request.ssh_keys = optional(&arguments.ssh_key_file)?.unwrap_or_default();
     request.manifests = optional(&arguments.manifests)?.unwrap_or_default();
 
-    let found = || places::base_images().into_iter().find(|folder| folder.exists());
-    let folder = arguments
-        .base_image
-        .or_else(found)
-        .context("there is no base image; run `muster image build`")?;
+    let folder = arguments.base_image.map_or_else(image::obtain, Ok)?;
     let iso = muster_service::stock_iso(request, &BaseImage::open(&folder)?)?;
     let output = arguments.output;
     save(&iso, &output).with_context(|| format!("cannot write {}", output.display()))?;

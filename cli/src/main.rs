@@ -1,23 +1,32 @@
 //! `muster`: the service, and the operator's commands.
 
+mod ask;
 mod backup;
 mod bmc;
 mod cluster;
 mod connection;
+mod console;
+mod host;
 mod image;
 mod infra_env;
 mod iso;
 mod manifest;
+mod objects;
+mod output;
 mod places;
+mod pool;
+mod profile;
+mod roll_call;
 mod serve;
 mod status;
 mod table;
 mod token;
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 /// With the C library's allocator, a quarter of the service's time goes to building and freeing JSON.
@@ -26,7 +35,16 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Turns bare machines into installed hosts.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "From nothing to an installed host:
+  muster serve &
+  muster profile create debian --image URL --checksum URL
+  muster infraenv create lab --profile debian --ssh-key ~/.ssh/id_ed25519.pub
+  muster infraenv download lab      # and boot the machine from lab.iso
+  muster host list
+  muster host approve HOST --disk /dev/sda --wait"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -36,6 +54,20 @@ struct Arguments {
 enum Command {
     /// Run the service.
     Serve(serve::Arguments),
+    /// Work with profiles, which say what to install.
+    #[command(alias = "profiles")]
+    Profile(profile::Arguments),
+    /// Work with InfraEnvs, which are discovery ISOs.
+    #[command(name = "infraenv", alias = "infraenvs")]
+    InfraEnv(infra_env::Arguments),
+    /// Work with hosts: look at them, approve, reinstall, retire.
+    #[command(alias = "hosts")]
+    Host(host::Arguments),
+    /// Work with node pools, which turn hosts into the nodes of a cluster.
+    #[command(alias = "pools")]
+    Pool(pool::Arguments),
+    /// Print the address of the web console.
+    Console(console::Arguments),
     /// Print all that a Kubernetes cluster needs to run the service, for `kubectl apply -f -`.
     Manifest(manifest::Arguments),
     /// Say whether the service works, or which step fails.
@@ -50,15 +82,21 @@ enum Command {
     Cluster(cluster::Arguments),
     /// Print the administrator's kubeconfig of a HostedCluster.
     Kubeconfig(cluster::KubeconfigArguments),
-    /// Work with InfraEnvs, which are discovery ISOs.
-    #[command(name = "infraenv")]
-    InfraEnv(infra_env::Arguments),
     /// Work with the base image that every ISO is made from.
     Image(image::Arguments),
     /// Make a discovery ISO for a stock assisted-service, to add workers to a cluster. It needs no network.
     Iso(iso::Arguments),
     /// Work with one machine's BMC: boot an ISO, switch the power, look at it.
     Bmc(bmc::Arguments),
+    /// Print the completions for a shell.
+    #[command(after_help = "Example:\n  source <(muster completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder.
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -78,15 +116,43 @@ fn main() -> ExitCode {
     }
     match run(arguments.command) {
         Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads our output, such as `head`, has had enough.
+        Err(error)
+            if error.downcast_ref().is_some_and(|error: &std::io::Error| {
+                error.kind() == std::io::ErrorKind::BrokenPipe
+            }) =>
+        {
+            ExitCode::FAILURE
+        }
         Err(error) => {
             if is_json {
                 tracing::error!("{error:#}");
             } else {
-                eprintln!("error: {error:#}");
+                eprintln!("error: {}", explain(&error));
             }
             ExitCode::FAILURE
         }
     }
+}
+
+/// The causes of `error`, each once, and without the dump that the API's client adds to its own.
+fn explain(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        match cause.downcast_ref() {
+            Some(kube::Error::Api(status)) => causes.push(status.message.clone()),
+            Some(kube::Error::Service(_)) => causes.push(format!(
+                "the service does not answer ({}); is it running, and is this its kubeconfig?",
+                error.root_cause()
+            )),
+            _ => {
+                causes.push(cause.to_string());
+                continue;
+            }
+        }
+        break;
+    }
+    causes.join(": ")
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -102,6 +168,16 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Kubeconfig(arguments) => runtime.block_on(cluster::kubeconfig(arguments)),
         Command::InfraEnv(arguments) => runtime.block_on(infra_env::run(arguments)),
         Command::Bmc(arguments) => runtime.block_on(bmc::run(arguments)),
+        Command::Profile(arguments) => runtime.block_on(profile::run(arguments)),
+        Command::Host(arguments) => runtime.block_on(host::run(arguments)),
+        Command::Pool(arguments) => runtime.block_on(pool::run(arguments)),
+        Command::Console(arguments) => runtime.block_on(console::run(arguments)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "muster", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+        Command::ManPages { folder } => Ok(clap_mangen::generate_to(Arguments::command(), folder)?),
         Command::Iso(arguments) => iso::run(arguments),
         Command::Image(arguments) => image::run(arguments),
     };

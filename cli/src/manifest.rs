@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "URL")]
     media_advertise: Option<String>,
     /// Work, and have rights, in this namespace only. It can be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = crate::serve::namespace)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = crate::objects::name)]
     only_namespace: Vec<String>,
     /// Leave out the kinds that another operator has here, such as Metal3's BareMetalHost
     #[arg(long)]

@@ -20,6 +20,12 @@ pub(crate) fn data() -> anyhow::Result<PathBuf> {
         .context("HOME is not set; name a folder with --data-dir")
 }
 
+/// The kubeconfig of a service that runs here with the default data folder, or as the package's unit.
+pub(crate) fn local_kubeconfig() -> Option<PathBuf> {
+    let folders = data().into_iter().chain(["/var/lib/muster".into()]);
+    folders.map(|folder| folder.join("kubeconfig")).find(|file| file.exists())
+}
+
 pub(crate) fn cache() -> anyhow::Result<PathBuf> {
     let folder = variable("MUSTER_CACHE").or_else(|| user_folder("XDG_CACHE_HOME", ".cache"));
     folder.context("HOME is not set; name a folder in MUSTER_CACHE")
@@ -32,9 +38,4 @@ pub(crate) fn beside_program(name: &str) -> anyhow::Result<PathBuf> {
 /// Where `muster image build` leaves the base image.
 pub(crate) fn built_base_image() -> anyhow::Result<PathBuf> {
     Ok(cache()?.join("base-image"))
-}
-
-/// Where the service looks for the base image, best first.
-pub(crate) fn base_images() -> Vec<PathBuf> {
-    [beside_program("muster-base-image"), built_base_image()].into_iter().flatten().collect()
 }

@@ -7,7 +7,7 @@ use muster_assisted_api::quantity;
 use muster_service::{Options, Storage};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::places;
+use crate::{image, objects, places};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -21,10 +21,10 @@ pub(crate) struct Arguments {
     #[arg(long, conflicts_with = "kubeconfig")]
     embedded: bool,
     /// Work in this namespace only. It can be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = objects::name)]
     only_namespace: Vec<String>,
     /// Where InfraEnvs go that aicli and other REST clients create [default: the first --only-namespace, else default]
-    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    #[arg(long, value_name = "NAME", value_parser = objects::name)]
     rest_namespace: Option<String>,
     /// Where to serve HTTPS
     #[arg(long, value_name = "HOST:PORT", default_value = Options::LISTEN)]
@@ -38,7 +38,7 @@ pub(crate) struct Arguments {
     /// The URL that BMCs and iPXE dial, if they are on another network than the hosts
     #[arg(long, value_name = "URL")]
     media_advertise: Option<String>,
-    /// The base image's folder [default: beside this program, else where `muster image build` leaves it]
+    /// The base image's folder [default: beside this program, else built on first use]
     #[arg(long, value_name = "DIR", env = "MUSTER_BASE_IMAGE")]
     base_image: Option<PathBuf>,
     /// The most that cached OS images may take, such as 200Gi
@@ -72,12 +72,6 @@ pub(crate) enum LogFormat {
     Json,
 }
 
-pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
-    muster_assisted_api::text::is_name(text)
-        .then(|| text.into())
-        .ok_or("give up to 63 lower-case letters, digits and inner '-'")
-}
-
 /// A pod that was given no service account can only mean the embedded store.
 fn is_in_pod() -> bool {
     std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
@@ -105,8 +99,10 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     options.advertise = arguments.advertise;
     options.media_listen = arguments.media_listen;
     options.media_advertise = arguments.media_advertise;
-    options.base_images =
-        arguments.base_image.map_or_else(places::base_images, |folder| vec![folder]);
+    options.base_images = match arguments.base_image {
+        Some(folder) => vec![folder],
+        None => image::find_or_build(&options.base_image_absence),
+    };
     options.image_cache_bytes = arguments.image_cache_size;
     options.image_ca = arguments.image_ca;
     options.max_installs = arguments.max_installs;

@@ -42,6 +42,11 @@ struct Versioned {
 }
 
 impl BaseImage {
+    /// Whether `folder` has one. While the first is being written, it has not.
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(MANIFEST_FILE).exists()
+    }
+
     /// Opens what [`build`](crate::build) left in `folder`.
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
         // Keeps a builder from removing the ISO once its manifest is read. Where locks do not work, nor does a builder.

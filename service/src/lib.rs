@@ -34,8 +34,9 @@ pub use infra_envs::operator::{
 };
 pub use options::{Options, Storage};
 pub use pools::credentials::cluster_kubeconfig;
+pub use rest::log::host_log;
 pub use serve::serve;
-pub use site::kubeconfig::kubeconfig;
+pub use site::kubeconfig::{kubeconfig, read_kubeconfig};
 pub use site::pki::pem;
 
 /// One YAML document. Scripts pick values out of it by line, so long ones are not folded.

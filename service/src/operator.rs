@@ -107,8 +107,7 @@ async fn settled(api: &Api<Agent>, name: &str) -> anyhow::Result<Agent> {
     let poll = async {
         loop {
             let agent = api.get_opt(name).await?.context("its Agent has been deleted")?;
-            let observed = agent.status.as_ref().and_then(|status| status.observed_generation);
-            if observed == agent.metadata.generation {
+            if agent.is_settled() {
                 return Ok(agent);
             }
             tokio::time::sleep(Duration::from_millis(50)).await;

@@ -1,6 +1,7 @@
 //! How the service is run.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 /// Where objects are kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub struct Options {
     pub media_advertise: Option<String>,
     /// Folders that may hold the base image, best first.
     pub base_images: Vec<PathBuf>,
+    /// Why none of them exists yet, where the caller knows. InfraEnvs show it.
+    pub base_image_absence: Arc<Mutex<Option<String>>>,
     /// The most that the image cache may hold, in bytes.
     pub image_cache_bytes: u64,
     /// A PEM file of more CAs to trust when fetching images.
@@ -75,6 +78,7 @@ impl Options {
             media_listen: None,
             media_advertise: None,
             base_images: Vec::new(),
+            base_image_absence: Arc::default(),
             image_cache_bytes: Self::IMAGE_CACHE_BYTES,
             image_ca: None,
             max_installs: Self::MAX_INSTALLS,

@@ -33,6 +33,15 @@ pub async fn check(client: &Client, mut tell: impl FnMut(&str, &str)) -> anyhow:
     Ok(())
 }
 
+/// On a cluster, the address at which the service itself answers. The embedded store has no other than the API's.
+pub async fn own_url(client: &Client) -> anyhow::Result<Option<String>> {
+    if site::is_embedded(client).await? {
+        return Ok(None);
+    }
+    let unknown = "cannot find the service's address, as this user may not read its Leases";
+    Ok(Some(leader(client).await?.context(unknown)?.0))
+}
+
 async fn step<T>(
     name: &'static str,
     work: impl Future<Output = anyhow::Result<T>>,

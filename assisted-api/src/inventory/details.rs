@@ -180,3 +180,10 @@ pub struct Neighbor {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub port_description: String,
 }
+
+impl std::fmt::Display for Neighbor {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let switch = if self.system_name.is_empty() { &self.chassis_id } else { &self.system_name };
+        write!(formatter, "{switch} {}", self.port_id)
+    }
+}

@@ -30,7 +30,7 @@ pub(super) fn plan(
     }
     let mut request =
         EraseRequest { agent_uid: agent.uid().unwrap_or_default(), ..EraseRequest::default() };
-    if !(agent.shows_connected() && forecast.host.record.inventory_is_current) {
+    if !agent.is_live() {
         // It names no disk, and is refused. That is what sends a BMC or iPXE to the ISO and not to the disk.
         forecast.patch(json!({"approved": false, "erase": request}))?;
         proposal.waits.push("its disks are named once it has booted the ISO".into());

@@ -1,15 +1,16 @@
 //! A host in one row.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::hardware::{Disk, Hardware, Interface};
 use crate::inventory::{DiskHealth, Neighbor};
-use crate::quantity;
 use crate::resources::{Agent, labels};
 use crate::rest::Stage;
+use crate::{quantity, text};
 
 /// Where a host stands, in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -37,6 +38,29 @@ pub enum Standing {
     Erasing,
     /// The disks that were named are erased.
     Erased,
+}
+
+impl Standing {
+    /// Every standing.
+    pub const ALL: &[Self] = &[
+        Self::Discovering,
+        Self::Unapproved,
+        Self::Waiting,
+        Self::Offline,
+        Self::Installing,
+        Self::Rebooting,
+        Self::Stuck,
+        Self::Installed,
+        Self::Failed,
+        Self::Erasing,
+        Self::Erased,
+    ];
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
 }
 
 /// What a list shows of a host, and what it can be searched by.
@@ -117,7 +141,10 @@ impl HostSummary {
                 .filter(|address| !address.starts_with("fe80:"))
                 .map(str::to_owned)
                 .collect(),
-            switch_ports: ports().flat_map(|port| &port.details.neighbors).map(port).collect(),
+            switch_ports: ports()
+                .flat_map(|port| &port.details.neighbors)
+                .map(Neighbor::to_string)
+                .collect(),
             disks: count_disks(&hardware.disks),
             has_failing_disk: hardware
                 .disks
@@ -143,11 +170,10 @@ impl HostSummary {
 
     /// Whether `name` is its hostname, serial number or a MAC address, in any case or spelling, or its whole id.
     pub fn is_named(&self, name: &str) -> bool {
-        let digits = |mac: &str| mac.replace([':', '-', '.', ' '], "").to_ascii_lowercase();
         let names = [&self.id, &self.hostname, &self.serial].into_iter();
         !name.is_empty()
             && (names.chain(&self.bare_metal_host).any(|known| known.eq_ignore_ascii_case(name))
-                || self.macs.iter().any(|mac| digits(mac) == digits(name)))
+                || self.macs.iter().any(|mac| text::is_same_mac(mac, name)))
     }
 }
 
@@ -155,11 +181,6 @@ impl HostSummary {
 fn mac(port: &Interface) -> String {
     let own = &port.details.permanent_mac_address;
     if own.is_empty() { &port.mac_address } else { own }.clone()
-}
-
-fn port(neighbor: &Neighbor) -> String {
-    let Neighbor { chassis_id, system_name, port_id, .. } = neighbor;
-    format!("{} {port_id}", if system_name.is_empty() { chassis_id } else { system_name })
 }
 
 fn count_disks(disks: &[Disk]) -> Vec<String> {

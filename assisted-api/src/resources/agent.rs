@@ -274,6 +274,18 @@ impl Agent {
         self.condition("Connected").is_some_and(Condition::is_true)
     }
 
+    /// Whether it is in the live image, and its inventory is from this boot.
+    pub fn is_live(&self) -> bool {
+        self.shows_connected() && self.record().is_some_and(|record| record.inventory_is_current)
+    }
+
+    /// Whether its status reflects its spec.
+    pub fn is_settled(&self) -> bool {
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.observed_generation == self.metadata.generation)
+    }
+
     /// The BareMetalHost that it is paired with.
     pub fn paired_with(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(super::labels::PAIRED_WITH).map(String::as_str)

@@ -157,11 +157,16 @@ impl InfraEnvs {
         if let Some(open) = base.as_ref() {
             return Ok(open.clone());
         }
-        let folder = self.base_folders.iter().find(|folder| folder.exists()).ok_or_else(|| {
-            let tried: Vec<_> =
-                self.base_folders.iter().map(|folder| folder.display().to_string()).collect();
-            format!("there is no base image in {}; run `muster image build`", tried.join(" or "))
-        })?;
+        let absence = lock(&self.base_absence).clone();
+        let folder =
+            self.base_folders.iter().find(|folder| BaseImage::is_in(folder)).ok_or_else(|| {
+                let tried: Vec<_> =
+                    self.base_folders.iter().map(|folder| folder.display().to_string()).collect();
+                let tried = tried.join(" or ");
+                absence.unwrap_or(format!(
+                    "there is no base image in {tried}; run `muster image build`"
+                ))
+            })?;
         Ok(base.insert(BaseImage::open(folder).map_err(|error| error.to_string())?).clone())
     }
 }

@@ -3,7 +3,8 @@
 use axum::http::StatusCode;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
-use kube::{Resource, ResourceExt};
+use kube::{Client, Resource, ResourceExt};
+use muster_assisted_api::resources::Agent;
 use muster_assisted_api::rest::MAX_LOG;
 
 use super::caller::Caller;
@@ -12,10 +13,23 @@ use crate::cluster;
 
 const PURPOSE: &str = "log";
 
+fn secret_name(agent: &Agent) -> String {
+    format!("muster-log-{}", agent.name_any())
+}
+
+/// The latest log that the host of `agent` has sent, if any.
+pub async fn host_log(client: &Client, agent: &Agent) -> kube::Result<Option<String>> {
+    let secret = cluster::beside::<Secret>(client, agent).get_opt(&secret_name(agent)).await?;
+    let secret = secret.filter(|secret| cluster::secret_purpose(secret) == Some(PURPOSE));
+    Ok(secret.and_then(|secret| {
+        Some(readable_end(cluster::secret_entry(&secret, "log").ok()?.as_bytes()))
+    }))
+}
+
 pub(super) async fn store(caller: Caller, body: Body) -> Result<StatusCode, ApiError> {
     let body = error::bytes(body)?;
     let agent = caller.agent()?;
-    let name = format!("muster-log-{}", agent.name_any());
+    let name = secret_name(&agent);
     let mut secret = cluster::new_secret(name.clone(), PURPOSE, &[("log", &readable_end(&body))]);
     secret.owner_references_mut().extend(agent.owner_ref(&()));
 

@@ -5,7 +5,7 @@ mod caller;
 mod enrol;
 mod error;
 mod install;
-mod log;
+pub(crate) mod log;
 mod openapi;
 mod operator;
 mod steps;

@@ -42,7 +42,7 @@ impl Backend {
             Storage::Pod => Config::incluster().context("cannot use this pod's service account")?,
             Storage::Kubeconfig(path) => {
                 let unusable = || format!("cannot use the kubeconfig {}", path.display());
-                let file = super::kubeconfig::read(path).with_context(unusable)?;
+                let file = super::kubeconfig::read_kubeconfig(Some(path)).with_context(unusable)?;
                 Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
                     .await
                     .with_context(unusable)?

@@ -63,9 +63,11 @@ pub(crate) fn write(
     )
 }
 
+/// The kubeconfig at `path`, or else the one that kubectl would take.
+///
 /// The parser's own message would quote the lines around a mistake, and so a token or a key.
-pub(super) fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
-    Kubeconfig::read_from(path).map_err(|error| match error {
+pub fn read_kubeconfig(path: Option<&Path>) -> anyhow::Result<Kubeconfig> {
+    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
         KubeconfigError::Parse(error) => {
             let line = error.location().map(|at| format!(" at line {}", at.line()));
             anyhow!("it is not a valid kubeconfig{}", line.unwrap_or_default())
@@ -80,7 +82,7 @@ mod tests {
     fn a_mistake_is_located_and_not_quoted() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "users:\n- name: a\n  user: s3cret\n").unwrap();
-        let error = super::read(file.path()).unwrap_err();
+        let error = super::read_kubeconfig(Some(file.path())).unwrap_err();
         assert_eq!(format!("{error:#}"), "it is not a valid kubeconfig at line 3");
     }
 }

@@ -1,0 +1,139 @@
+//! Approving, retrying and reinstalling: show, ask, and then do exactly that.
+
+use anyhow::{bail, ensure};
+use futures::{StreamExt, stream};
+use muster_assisted_api::operator::{HostSummary, Intent, Proposal, Standing, Wishes};
+use muster_service::operator::{carry_out, propose};
+
+use super::select::Selection;
+use super::{follow, preview, words};
+use crate::ask::confirm;
+use crate::connection::Site;
+use crate::output::{Output, count};
+
+/// How many hosts are asked about at once.
+const PARALLEL: usize = 16;
+
+#[derive(clap::Args)]
+pub(super) struct WishFlags {
+    /// The disk, by device node, serial number, WWN or id [default: as the hints say, else the only one if it is blank]
+    #[arg(long, value_name = "DISK", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    disk: Option<String>,
+    /// What to install [default: the InfraEnv's profile; without one, the host waits for a pool]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    profile: Option<String>,
+    /// The installed system's name [default: the one that it has]
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
+    /// What it is for [default: the one that it has, else worker]
+    #[arg(long, value_parser = ["worker", "master", "arbiter"])]
+    role: Option<String>,
+    /// Install although another disk has one of the image's filesystem labels
+    #[arg(long)]
+    allow_label_clash: bool,
+}
+
+impl From<WishFlags> for Wishes {
+    fn from(flags: WishFlags) -> Self {
+        let mut wishes = Self::default();
+        (wishes.disk, wishes.profile) = (flags.disk, flags.profile);
+        (wishes.hostname, wishes.role) = (flags.hostname, flags.role);
+        wishes.allow_label_clash = flags.allow_label_clash;
+        wishes
+    }
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Consent {
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    pub(super) yes: bool,
+    /// Stay until it is done, with progress bars
+    #[arg(long)]
+    pub(super) wait: bool,
+    #[command(flatten)]
+    pub(super) output: Output,
+}
+
+impl Consent {
+    pub(super) fn show(self, proposals: &[Proposal]) -> anyhow::Result<()> {
+        self.output.print(&proposals, |all| {
+            all.iter().map(|it| preview::text(it) + "\n").collect::<String>() + &preview::total(all)
+        })
+    }
+}
+
+/// Whether a host that was not named, but selected, is one that `intent` is about.
+fn concerns(intent: &Intent, host: &HostSummary) -> bool {
+    use Standing::*;
+    match intent {
+        Intent::Approve(_) => matches!(host.standing, Discovering | Unapproved | Waiting | Offline),
+        Intent::Retry => host.standing == Failed,
+        _ => !matches!(host.standing, Erasing | Erased),
+    }
+}
+
+pub(super) async fn run(
+    site: &Site,
+    selection: &Selection,
+    intent: Intent,
+    consent: Consent,
+) -> anyhow::Result<()> {
+    let (mut agents, is_named) = (selection.required(site).await?, !selection.names.is_empty());
+    let selected = agents.len();
+    agents.retain(|agent| is_named || concerns(&intent, &HostSummary::of(agent)));
+    if agents.len() < selected {
+        eprintln!("Passing over {} that this is not for.", count(selected - agents.len(), "host"));
+    }
+    if let Intent::Approve(wishes) | Intent::Reinstall(wishes) = &intent {
+        ensure!(wishes.hostname.is_none() || agents.len() <= 1, "--hostname is for one host");
+    }
+
+    let ask = async |agent| (HostSummary::of(agent), propose(&site.client, agent, &intent).await);
+    let (mut proposals, mut refusals) = (Vec::new(), Vec::new());
+    for (host, answer) in
+        stream::iter(&agents).map(ask).buffered(PARALLEL).collect::<Vec<_>>().await
+    {
+        match answer {
+            Ok(proposal) => proposals.push(proposal),
+            Err(why) => refusals.push(refusal(&host, &why)),
+        }
+    }
+    if !refusals.is_empty() && (is_named || proposals.is_empty()) {
+        bail!("nothing is changed\n{}", refusals.join("\n"));
+    }
+    refusals.iter().for_each(|refusal| eprintln!("Left out: {refusal}"));
+    consent.show(&proposals)?;
+
+    if !consent.dry_run && !proposals.is_empty() {
+        ensure!(confirm("Go ahead?", consent.yes)?, "nothing is changed");
+        let store = async |shown| (shown, carry_out(&site.client, shown).await);
+        let mut stored = Vec::new();
+        for (shown, answer) in
+            stream::iter(&proposals).map(store).buffered(PARALLEL).collect::<Vec<_>>().await
+        {
+            match answer {
+                Ok(agent) => stored.push(agent),
+                Err(why) => refusals.push(refusal(&shown.host, &why)),
+            }
+        }
+        eprintln!("Approved {}.", count(stored.len(), "host"));
+        if consent.wait {
+            follow::wait(site, &stored, None).await?;
+        }
+    }
+    ensure!(
+        refusals.is_empty(),
+        "{} left out\n{}",
+        count(refusals.len(), "host"),
+        refusals.join("\n")
+    );
+    Ok(())
+}
+
+pub(super) fn refusal(host: &HostSummary, why: &anyhow::Error) -> String {
+    format!("{}: {}", words::name(host), words::sentence(&crate::explain(why)))
+}

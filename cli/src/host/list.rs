@@ -1,0 +1,64 @@
+//! `muster host list` and `muster host missing`.
+
+use anyhow::ensure;
+use kube::api::ListParams;
+use muster_assisted_api::operator::{HostSummary, RollCall, roll_call};
+use muster_assisted_api::resources::{Agent, BareMetalHost};
+
+use super::select::Selection;
+use super::words;
+use crate::connection::Site;
+use crate::output::{Format, Output, count};
+use crate::table;
+
+pub(super) const HEAD: [&str; 8] =
+    ["ID", "HOSTNAME", "SERIAL", "ADDRESS", "SWITCH PORT", "DISKS", "STATE", "WAITING FOR"];
+
+pub(super) fn row(host: &HostSummary) -> [String; 8] {
+    let first = |all: &[String]| match all {
+        [] => "-".into(),
+        [only] => only.clone(),
+        [first, rest @ ..] => format!("{first} +{}", rest.len()),
+    };
+    let warning = if host.has_failing_disk { " (failing)" } else { "" };
+    [
+        words::short_id(host),
+        host.hostname.clone(),
+        host.serial.clone(),
+        first(&host.addresses),
+        first(&host.switch_ports),
+        host.disks.join(", ") + warning,
+        words::state(host),
+        words::causes(host),
+    ]
+}
+
+pub(super) async fn list(site: &Site, selection: &Selection, output: Output) -> anyhow::Result<()> {
+    let agents = selection.find(site).await?;
+    let hosts: Vec<_> = agents.iter().map(HostSummary::of).collect();
+    output.print(&hosts, |hosts| table::render(HEAD, hosts.iter().map(row)))?;
+    if output.format == Format::Text && *selection == Selection::default() {
+        // One who may not read BareMetalHosts still gets the list.
+        match call(site, &agents).await {
+            Ok(call) if call.expected > 0 => eprint!("\n{}", crate::roll_call::text(&call)),
+            _ if hosts.is_empty() => eprintln!(
+                "No host has appeared in the namespace {}. Boot one from the ISO that `muster infraenv download` saves.",
+                site.namespace
+            ),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn missing(site: &Site, output: Output) -> anyhow::Result<()> {
+    let call = call(site, &Selection::default().find(site).await?).await?;
+    output.print(&call, crate::roll_call::text)?;
+    ensure!(call.missing.is_empty(), "{} missing", count(call.missing.len(), "host"));
+    Ok(())
+}
+
+async fn call(site: &Site, agents: &[Agent]) -> anyhow::Result<RollCall> {
+    let expected = site.api::<BareMetalHost>().list(&ListParams::default()).await?;
+    Ok(roll_call(expected.iter(), agents.iter()))
+}

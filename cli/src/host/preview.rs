@@ -1,0 +1,45 @@
+//! What a decision would do, for the one who must agree to it.
+
+use muster_assisted_api::operator::{DiskView, Power, Proposal};
+
+use super::words;
+use crate::output::count;
+use crate::table::{self, indented};
+
+pub(super) fn text(proposal: &Proposal) -> String {
+    let mut rows = Vec::new();
+    let mut add = |verb: &str, what: String| rows.push([verb.to_owned(), what]);
+    for (verb, disks) in [("ERASES", &proposal.erases), ("keeps", &proposal.keeps)] {
+        for disk in disks.iter().filter(|disk| disk.drive_type != "ODD") {
+            add(verb, words::disk(disk));
+            add("", format!("which holds {}", disk.holds));
+        }
+    }
+    if let Some((profile, hostname)) = proposal.profile.as_ref().zip(proposal.hostname.as_ref()) {
+        let role = proposal.role.as_deref().unwrap_or_default();
+        add("installs", format!("{profile}, as the {role} {hostname}"));
+    }
+    match proposal.power {
+        Some(Power::OffWhenErased) => add("switches", "the machine off afterwards".into()),
+        Some(_) => add("RESTARTS", "the machine into the ISO, without shutting it down".into()),
+        None => {}
+    }
+    proposal.waits.iter().for_each(|wait| add("waits", words::sentence(wait)));
+    format!("{}\n{}", words::name(&proposal.host), indented(&table::headless(rows)))
+}
+
+/// In a long preview, the last line is the one that is read.
+pub(super) fn total(proposals: &[Proposal]) -> String {
+    let disks: Vec<&DiskView> = proposals.iter().flat_map(|it| &it.erases).collect();
+    let used = disks.iter().filter(|disk| !disk.is_blank).count();
+    let restarts = proposals.iter().filter(|it| it.power == Some(Power::RestartIntoIso)).count();
+    let mut line =
+        format!("{}: {} to erase", count(proposals.len(), "host"), count(disks.len(), "disk"));
+    if !disks.is_empty() {
+        line += &if used == 0 { ", all blank".into() } else { format!(", {used} NOT BLANK") };
+    }
+    if restarts > 0 {
+        line += &format!("; {} to restart", count(restarts, "machine"));
+    }
+    line + ".\n"
+}

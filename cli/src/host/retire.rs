@@ -1,0 +1,92 @@
+//! `muster host retire`.
+
+use anyhow::{anyhow, ensure};
+use kube::ResourceExt;
+use muster_assisted_api::operator::{HostSummary, Intent, Proposal};
+use muster_assisted_api::resources::Agent;
+use muster_service::operator::{carry_out, propose};
+
+use super::decide::{Consent, refusal};
+use super::{describe, follow, select, words};
+use crate::ask;
+use crate::connection::Site;
+use crate::output::{Format, print};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The host
+    host: String,
+    /// A disk to erase, by serial number, WWN, id or device node. It can be repeated
+    #[arg(long, value_name = "DISK", required_unless_present = "all_disks")]
+    disk: Vec<String>,
+    /// Erase every disk that can be written and is not on a SAN
+    #[arg(long)]
+    all_disks: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()> {
+    let Arguments { host, disk, all_disks, consent } = arguments;
+    let mut agent = select::one(site, &host).await?;
+    if !agent.is_live() {
+        // Nobody has seen what these names will mean after the boot.
+        let moves = |name: &&String| name.starts_with("/dev/") && !name.starts_with("/dev/disk/");
+        let is_kernels = |name: &&String| {
+            moves(name)
+                || agent
+                    .hardware()
+                    .is_some_and(|it| it.disks.iter().any(|disk| disk.name == **name))
+        };
+        if let Some(name) = disk.iter().find(is_kernels).filter(|_| consent.yes) {
+            anyhow::bail!(
+                "{name} may be another disk after the restart; give its serial number, or leave out --yes"
+            );
+        }
+    }
+    let intent = Intent::Retire { disks: disk, all_disks };
+    loop {
+        let proposal = propose(&site.client, &agent, &intent).await;
+        let proposal = proposal.map_err(|why| anyhow!(refusal(&HostSummary::of(&agent), &why)))?;
+        consent.show(std::slice::from_ref(&proposal))?;
+        if consent.dry_run {
+            return Ok(());
+        }
+        ensure!(consent.yes || confirm(&proposal)?, "nothing more is done");
+        agent = carry_out(&site.client, &proposal).await?;
+        if !proposal.erases.is_empty() {
+            break;
+        }
+        if proposal.power.is_none() {
+            eprintln!("It has no BMC that Muster knows, so boot it from the ISO yourself.");
+        }
+        eprintln!(
+            "Waiting for it to boot the ISO. You can stop here, and run this again when it has."
+        );
+        agent = follow::until(site, &agent, Agent::is_live).await?;
+    }
+    if !consent.wait {
+        eprintln!(
+            "Erasing. `muster host wait` follows it, and `muster host describe` has the receipts."
+        );
+        return Ok(());
+    }
+    let outcome = follow::wait(site, std::slice::from_ref(&agent), None).await;
+    if consent.output.format == Format::Text {
+        print(&describe::receipts(&site.api::<Agent>().get(&agent.name_any()).await?))?;
+    }
+    outcome
+}
+
+/// By serial number, so that the operator has looked at which machine this is.
+fn confirm(proposal: &Proposal) -> anyhow::Result<bool> {
+    if proposal.erases.is_empty() {
+        return ask::confirm("Go ahead?", false);
+    }
+    let host = &proposal.host;
+    let (what, wanted) = match host.serial.trim() {
+        "" => ("id, as shown above", words::short_id(host)),
+        serial => ("serial number", serial.into()),
+    };
+    Ok(ask::answer(&format!("To erase, type the machine's {what}:"))?.eq_ignore_ascii_case(&wanted))
+}

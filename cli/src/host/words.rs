@@ -1,0 +1,70 @@
+//! Hosts and their troubles, in the command line's terms.
+
+use muster_assisted_api::operator::{DiskView, HostSummary};
+use muster_assisted_api::{quantity, text};
+
+/// The service words each way out as a field of the Agent. Here it is a command or a flag.
+const TERMS: [(&str, &str); 11] = [
+    ("set spec.approved to false and then to true", "approve it again"),
+    ("set spec.approved to true", "approve it"),
+    ("set spec.replaceInstallID to that id", "reinstall it"),
+    ("set spec.role", "approve it with --role"),
+    ("set spec.installProfileRef", "approve it with --profile"),
+    ("set spec.allowLabelClash", "approve it with --allow-label-clash"),
+    ("name that disk in spec.erase.disks", "erase that disk with `muster host retire`"),
+    ("spec.erase.disks", "--disk"),
+    ("spec.installation_disk_id", "--disk"),
+    ("spec.hostname", "--hostname"),
+    ("status.inventory.disks", "`muster host describe`"),
+];
+
+pub(super) fn sentence(message: &str) -> String {
+    let message = match message.split_once("set spec.installGeneration") {
+        Some((cause, _)) => format!("{cause}use `muster host retry` or `muster host reinstall`"),
+        None => message.into(),
+    };
+    text::plain(&TERMS.iter().fold(message, |text, (theirs, ours)| text.replace(theirs, ours)))
+}
+
+/// What a host waits for, without the ways out.
+pub(super) fn causes(host: &HostSummary) -> String {
+    let cause = |wait: &String| {
+        let first =
+            wait.split(';').next().unwrap_or_default().split(". ").next().unwrap_or_default();
+        first.trim_start_matches("the host is ").trim_start_matches("the host has ").to_owned()
+    };
+    host.waits.iter().map(cause).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn state(host: &HostSummary) -> String {
+    match host.percent {
+        Some(percent) => format!("{} {percent}%", host.standing),
+        None => host.standing.to_string(),
+    }
+}
+
+pub(super) fn short_id(host: &HostSummary) -> String {
+    host.id.chars().take(8).collect()
+}
+
+/// Enough to find the machine in the rack.
+pub(super) fn name(host: &HostSummary) -> String {
+    text::plain(&match host.serial.as_str() {
+        "" => format!("{} (id {})", host.hostname, short_id(host)),
+        serial => format!("{} (serial {serial})", host.hostname),
+    })
+}
+
+pub(super) fn disk(disk: &DiskView) -> String {
+    let (key, value) =
+        if disk.serial.is_empty() { ("id", &disk.id) } else { ("serial", &disk.serial) };
+    let size = quantity::decimal(disk.size_bytes);
+    let kind = [size.as_str(), &disk.drive_type, &disk.model].join(" ");
+    format!("{}: {}, {key} {value}", disk.name, kind.trim())
+}
+
+/// Puts `w2` before `w10`.
+pub(super) fn sort_key(hostname: &str) -> (String, usize, String) {
+    let stem = hostname.trim_end_matches(|c: char| c.is_ascii_digit());
+    (stem.into(), hostname.len(), hostname.into())
+}

@@ -1,0 +1,111 @@
+//! Creating and deleting the objects that a command describes.
+
+use std::fmt::Debug;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams};
+use kube::{Api, Resource, ResourceExt};
+use muster_assisted_api::resources::labels;
+use muster_assisted_api::text;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::connection::Site;
+use crate::output::print;
+
+/// More than any key, certificate bundle, kubeconfig or user data that an object can hold.
+const MAX_FILE: u64 = 1 << 20;
+
+/// Objects that are made together.
+#[derive(Default)]
+pub(crate) struct Objects(Vec<(ApiResource, DynamicObject)>);
+
+impl Objects {
+    /// `data` is all but the metadata.
+    pub(crate) fn add<K: Resource<DynamicType = ()>>(&mut self, name: &str, data: Value) {
+        let resource = ApiResource::erase::<K>(&());
+        self.0.push((resource.clone(), DynamicObject::new(name, &resource).data(data)));
+    }
+
+    pub(crate) fn print(&self) -> anyhow::Result<()> {
+        let documents = self.0.iter().map(|(_, object)| muster_service::yaml(object));
+        print(&documents.collect::<Result<Vec<_>, _>>()?.join("---\n"))
+    }
+
+    /// Makes them all, and their namespace if need be. With `replaces`, one that exists is overwritten.
+    pub(crate) async fn create(&self, site: &Site, replaces: bool) -> anyhow::Result<()> {
+        create_namespace(site).await?;
+        // First as a dry run, so that a name that is taken leaves nothing half made.
+        for dry_run in [true, false] {
+            for (resource, object) in &self.0 {
+                let api = Api::namespaced_with(site.client.clone(), &site.namespace, resource);
+                let (name, kind) = (object.name_any(), &resource.kind);
+                let options = PostParams { dry_run, ..PostParams::default() };
+                let (stored, verb) = match api.get_opt(&name).await? {
+                    None => (api.create(&options, object).await, "created"),
+                    Some(old) if replaces => {
+                        let new = DynamicObject { data: object.data.clone(), ..old };
+                        (api.replace(&name, &options, &new).await, "replaced")
+                    }
+                    Some(_) => bail!("the {kind} {name} exists; choose another name"),
+                };
+                stored.with_context(|| format!("cannot store the {kind} {name}"))?;
+                if !dry_run {
+                    print(&format!("{}/{name} {verb}\n", kind.to_lowercase()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn create_namespace(site: &Site) -> anyhow::Result<()> {
+    let api = Api::<Namespace>::all(site.client.clone());
+    // One who may not look at namespaces may still work in this one.
+    if let Ok(None) = api.get_opt(&site.namespace).await {
+        let namespace = serde_json::from_value(json!({"metadata": {"name": site.namespace}}))?;
+        api.create(&PostParams::default(), &namespace).await?;
+        print(&format!("namespace/{} created\n", site.namespace))?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn delete<K>(site: &Site, name: &str) -> anyhow::Result<()>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + DeserializeOwned
+        + Debug,
+{
+    site.api::<K>().delete(name, &DeleteParams::default()).await?;
+    print(&format!("{}/{name} deleted\n", K::kind(&()).to_lowercase()))
+}
+
+/// A text file, however its editor saved it.
+pub(crate) fn read_text(file: &Path) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|file| {
+        std::io::Read::read_to_end(&mut std::io::Read::take(file, MAX_FILE + 1), &mut bytes)
+    });
+    let size = read.with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(size as u64 <= MAX_FILE, "{} is over 1 MiB; is it the right file?", file.display());
+    let text = text::decode(&bytes);
+    let text = text.with_context(|| format!("{} is not text; save it as UTF-8", file.display()))?;
+    Ok(text.replace("\r\n", "\n"))
+}
+
+/// Reads an object's name.
+pub(crate) fn name(text: &str) -> Result<String, &'static str> {
+    text::is_name(text)
+        .then(|| text.into())
+        .ok_or("give up to 63 lower-case letters, digits and inner '-'")
+}
+
+/// Reads `KEY=VALUE`.
+pub(crate) fn label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
+    labels::check(key, value).map(|()| (key.into(), value.into()))
+}

@@ -1,0 +1,101 @@
+//! `muster pool`.
+
+use anyhow::{Context, ensure};
+use clap::Subcommand;
+use kube::ResourceExt;
+use kube::api::{ListParams, Patch, PatchParams};
+use muster_assisted_api::resources::{Condition, Machine, NodePool};
+use serde_json::json;
+
+use crate::connection::{Connection, Site};
+use crate::output::{Output, print};
+use crate::table;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the pools.
+    List(Output),
+    /// Show a pool's Machines, and why hosts do not fit if any are lacking.
+    Describe {
+        /// The pool
+        name: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Set how many nodes a pool has. Those that leave are drained, and not erased.
+    #[command(after_help = "Example:\n  muster pool scale edge 8")]
+    Scale {
+        /// The pool
+        name: String,
+        /// How many nodes
+        replicas: u16,
+    },
+}
+
+pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()> {
+    let site = connection.open().await?;
+    match command {
+        Command::List(output) => {
+            let pools = site.api::<NodePool>().list(&ListParams::default()).await?;
+            output.print(&pools.items, |pools| list(pools))
+        }
+        Command::Describe { name, output } => {
+            let pool = get(&site, &name).await?;
+            let mut machines = site.api::<Machine>().list(&ListParams::default()).await?.items;
+            machines.retain(|machine| machine.spec.pool_id == pool.id());
+            output
+                .print(&json!({"pool": pool, "machines": machines}), |_| describe(&pool, &machines))
+        }
+        Command::Scale { name, replicas } => {
+            let is_autoscaled = get(&site, &name).await?.spec.autoscaling.is_some();
+            ensure!(
+                !is_autoscaled,
+                "the pool {name} sets its own size; change its spec.autoscaling"
+            );
+            let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
+            site.api::<NodePool>().patch(&name, &PatchParams::default(), &patch).await?;
+            print(&format!("nodepool/{name} scaled\n"))
+        }
+    }
+}
+
+async fn get(site: &Site, name: &str) -> anyhow::Result<NodePool> {
+    let missing = || format!("there is no pool {name} in the namespace {}", site.namespace);
+    site.api().get_opt(name).await?.with_context(missing)
+}
+
+fn list(pools: &[NodePool]) -> String {
+    let row = |pool: &NodePool| {
+        let (spec, status) = (pool.spec.clone(), pool.status.clone().unwrap_or_default());
+        let state = Condition::find(&status.conditions, "Ready").map(|it| it.message.clone());
+        let ready = format!("{} of {}", status.replicas, spec.replicas);
+        [pool.name_any(), spec.cluster_name, spec.role, ready, state.unwrap_or_default()]
+    };
+    table::render(["NAME", "CLUSTER", "ROLE", "READY", "STATE"], pools.iter().map(row))
+}
+
+fn describe(pool: &NodePool, machines: &[Machine]) -> String {
+    let row = |machine: &Machine| {
+        let status = machine.status.clone().unwrap_or_default();
+        let (host, node) = (status.agent.unwrap_or_default(), status.node_name.unwrap_or_default());
+        [machine.name_any(), format!("{:?}", status.phase), host, node, status.message]
+    };
+    let mut parts = vec![
+        list(std::slice::from_ref(pool)),
+        table::render(["MACHINE", "PHASE", "HOST", "NODE", "STATE"], machines.iter().map(row)),
+    ];
+    let unfit = pool.status.clone().unwrap_or_default().unfit;
+    if !unfit.is_empty() {
+        let rows = unfit.into_iter().map(|host| [host.agent, host.reason]);
+        parts.push(table::render(["FREE HOST", "WHY IT DOES NOT FIT"], rows));
+    }
+    parts.join("\n")
+}

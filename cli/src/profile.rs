@@ -1,0 +1,163 @@
+//! `muster profile`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use clap::Subcommand;
+use indicatif::ProgressBar;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use muster_assisted_api::lifecycle::RootDeviceHints;
+use muster_assisted_api::resources::{Condition, InstallProfile};
+use muster_assisted_api::{quantity, text};
+use serde_json::{Map, Value, json};
+
+use crate::connection::{Connection, Site};
+use crate::objects::{self, Objects};
+use crate::output::{Output, print};
+use crate::table;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make a profile, and wait until the service has fetched and checked its image.
+    #[command(after_help = "Example:
+  muster profile create debian --image https://images.example.com/debian-13.qcow2 \\
+      --checksum https://images.example.com/SHA512SUMS --user-data cloud-config.yaml")]
+    Create(Create),
+    /// List the profiles.
+    List(Output),
+    /// Delete a profile. No host is changed.
+    Delete {
+        /// The profile
+        name: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Create {
+    /// The profile
+    #[arg(value_parser = objects::name)]
+    name: String,
+    /// A whole-disk image, at an HTTP or HTTPS URL that the service can reach
+    #[arg(long, value_name = "URL")]
+    image: String,
+    /// sha256:HEX, sha512:HEX, or the URL of a sums file
+    #[arg(long, value_name = "SUM")]
+    checksum: String,
+    /// How the image takes its hostname, keys and network
+    #[arg(long, value_parser = ["cloud-init", "ignition", "none"], default_value = "cloud-init")]
+    first_boot: String,
+    /// Your own cloud-init user data or Ignition config
+    #[arg(long, value_name = "FILE")]
+    user_data: Option<PathBuf>,
+    /// Which disk to take where none is named, as in rootDeviceHints: model=BOSS, minSizeGigabytes=400, rotational=false
+    #[arg(long, value_name = "KEY=VALUE", value_parser = hint)]
+    disk_hint: Vec<(String, Value)>,
+    /// Overwrite the profile if it exists. Installs that have started are not changed
+    #[arg(long)]
+    replace: bool,
+    /// Do not wait for the image
+    #[arg(long)]
+    no_wait: bool,
+    /// Print the objects, and write nothing. It needs no service
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// A value is text, unless its key wants a number or a truth.
+fn hint(text: &str) -> Result<(String, Value), String> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
+    let is_taken = |value: &Value| {
+        serde_json::from_value::<RootDeviceHints>(json!({key: value}))
+            .is_ok_and(|it| !it.is_empty())
+    };
+    let value = [value.into()].into_iter().chain(serde_json::from_str(value)).find(is_taken);
+    let known = "give one of deviceName, hctl, model, vendor, serialNumber, wwn, minSizeGigabytes and rotational, with its value";
+    Ok((key.into(), value.ok_or(known)?))
+}
+
+pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()> {
+    match command {
+        Command::Create(create) if create.dry_run => create.objects()?.print(),
+        Command::Create(create) => {
+            let (objects, site) = (create.objects()?, connection.open().await?);
+            objects.create(&site, create.replace).await?;
+            if create.no_wait { Ok(()) } else { await_image(&site, &create.name).await }
+        }
+        Command::List(output) => {
+            let api = connection.open().await?.api::<InstallProfile>();
+            output.print(&api.list(&ListParams::default()).await?.items, |profiles| {
+                table::render(["NAME", "FIRST BOOT", "IMAGE", "STATE"], profiles.iter().map(row))
+            })
+        }
+        Command::Delete { name } => {
+            objects::delete::<InstallProfile>(&connection.open().await?, &name).await
+        }
+    }
+}
+
+impl Create {
+    fn objects(&self) -> anyhow::Result<Objects> {
+        let mut objects = Objects::default();
+        let image = json!({"url": self.image, "checksum": self.checksum});
+        let mut spec = json!({"image": image, "firstBoot": self.first_boot});
+        if let Some(file) = &self.user_data {
+            let (name, text) = (format!("{}-user-data", self.name), objects::read_text(file)?);
+            objects.add::<Secret>(&name, json!({"stringData": {"userData": text}}));
+            spec["userDataRef"] = json!({"name": name});
+        }
+        if !self.disk_hint.is_empty() {
+            spec["rootDeviceHints"] = Map::from_iter(self.disk_hint.clone()).into();
+        }
+        objects.add::<InstallProfile>(&self.name, json!({"spec": spec}));
+        Ok(objects)
+    }
+}
+
+fn row(object: &InstallProfile) -> [String; 4] {
+    let first_boot = json!(object.spec.first_boot).as_str().unwrap_or_default().into();
+    let file = object.spec.image.url.split('?').next().unwrap_or_default().rsplit('/').next();
+    let state = object.profile().image.map_or_else(|why| why, |_| "Ready".into());
+    [object.name_any(), first_boot, file.unwrap_or_default().into(), state]
+}
+
+async fn await_image(site: &Site, name: &str) -> anyhow::Result<()> {
+    let spinner = ProgressBar::new_spinner().with_message("Waiting for the service");
+    loop {
+        let object = site.api::<InstallProfile>().get_opt(name).await?.context("it was deleted")?;
+        if let Ok(image) = object.profile().image {
+            spinner.finish_and_clear();
+            let (size, modes) = (quantity::decimal(image.min_disk_bytes), image.boot_modes);
+            return print(&format!(
+                "The image is good. It needs a disk of {size} with {}-byte sectors, and boots by {}.\n",
+                image.sector_size,
+                if modes.is_empty() {
+                    "means that cannot be told".into()
+                } else {
+                    modes.join(" or ")
+                }
+            ));
+        }
+        let status =
+            object.status.filter(|it| it.observed_generation == object.metadata.generation);
+        match status.as_ref().and_then(|status| Condition::find(&status.conditions, "Ready")) {
+            Some(ready) if ready.reason != "Fetching" => {
+                spinner.finish_and_clear();
+                bail!("{}; correct that, and give --replace", text::plain(&ready.message));
+            }
+            Some(ready) => spinner.set_message(text::plain(&ready.message)),
+            None => spinner.tick(),
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}

@@ -8,6 +8,7 @@ mod connection;
 mod console;
 mod host;
 mod image;
+mod import;
 mod infra_env;
 mod iso;
 mod manifest;
@@ -60,6 +61,8 @@ enum Command {
     /// Work with InfraEnvs, which are discovery ISOs.
     #[command(name = "infraenv", alias = "infraenvs")]
     InfraEnv(infra_env::Arguments),
+    /// Make hosts from a rack list in CSV or xlsx, and say which of them are missing.
+    Import(import::Arguments),
     /// Work with hosts: look at them, approve, reinstall, retire.
     #[command(alias = "hosts")]
     Host(host::Arguments),
@@ -167,6 +170,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Cluster(arguments) => runtime.block_on(cluster::run(arguments)),
         Command::Kubeconfig(arguments) => runtime.block_on(cluster::kubeconfig(arguments)),
         Command::InfraEnv(arguments) => runtime.block_on(infra_env::run(arguments)),
+        Command::Import(arguments) => runtime.block_on(import::run(arguments)),
         Command::Bmc(arguments) => runtime.block_on(bmc::run(arguments)),
         Command::Profile(arguments) => runtime.block_on(profile::run(arguments)),
         Command::Host(arguments) => runtime.block_on(host::run(arguments)),

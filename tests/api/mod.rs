@@ -11,6 +11,7 @@ mod container;
 mod diagnosis;
 mod durability;
 mod enrolment_tokens;
+mod import;
 mod limits;
 mod networks;
 mod operators;

@@ -185,9 +185,9 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
 
 fn consent_needed(host: &BareMetalHost) -> String {
     format!(
-        "The machine is running, and may be in use. To restart it into the ISO, once: kubectl annotate -n {} bmh {} {REBOOT}=",
-        host.namespace().unwrap_or_default(),
-        host.name_any()
+        "The machine is running, and may be in use. To restart it into the ISO, once: muster host power restart {name} -n {namespace}, or kubectl annotate -n {namespace} bmh {name} {REBOOT}=",
+        namespace = host.namespace().unwrap_or_default(),
+        name = host.name_any()
     )
 }
 

@@ -1,8 +1,9 @@
 //! `muster-agent simulate`: imaginary hosts that speak through the real session.
 
-use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use anyhow::Context;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::inventory::{
@@ -12,6 +13,7 @@ use muster_assisted_api::inventory::{
 use muster_assisted_api::orders::{
     EraseOrder, FirstBootKind, Found, InstallBundle, InstallOrder, Receipt, Warrant,
 };
+use muster_assisted_api::static_network::StaticNetwork;
 use tokio::task::JoinSet;
 
 use crate::inventory::Machine as Survey;
@@ -46,6 +48,9 @@ pub struct Arguments {
     /// How many seconds a host takes to write its disk
     #[arg(long, value_name = "N", default_value_t = 0)]
     write_seconds: u16,
+    /// Keep what the disks hold in this folder, so that running this again is like booting the ISO again
+    #[arg(long, value_name = "DIR")]
+    disks: Option<PathBuf>,
     /// How many processors a host has
     #[arg(long, value_name = "N", default_value_t = 32)]
     cpus: u16,
@@ -54,16 +59,20 @@ pub struct Arguments {
 /// Runs until it is stopped. An installed host calls back and falls silent, as a real one does.
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let config = crate::config::load(&arguments.config)?;
+    let networks = Arc::<[_]>::from(config.static_networks.clone());
     rlimit::increase_nofile_limit(u64::MAX)?;
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut hosts = JoinSet::new();
         for number in arguments.first..arguments.first + arguments.hosts {
             let service = Service::new(&config, &Secret::generate(), Clock::new(None).into())?;
+            let file = arguments.disks.as_ref().map(|folder| folder.join(format!("{number}.json")));
             let host = Imaginary {
                 number,
                 cpus: arguments.cpus,
                 write_seconds: arguments.write_seconds,
-                contents: Mutex::new(blank()),
+                networks: Arc::clone(&networks),
+                contents: Mutex::new(file.as_deref().map_or(Ok(blank()), stored)?),
+                file,
             };
             hosts.spawn(async move { session::attend(&service, &host).await });
         }
@@ -76,11 +85,25 @@ fn blank() -> DiskContents {
     DiskContents { blank: true, fingerprint: "blank".into(), ..DiskContents::default() }
 }
 
+fn stored(file: &Path) -> anyhow::Result<DiskContents> {
+    let read = || {
+        file.parent().map(std::fs::create_dir_all).transpose()?;
+        anyhow::Ok(if file.exists() {
+            serde_json::from_slice(&std::fs::read(file)?)?
+        } else {
+            blank()
+        })
+    };
+    read().with_context(|| format!("cannot read {}; name another folder", file.display()))
+}
+
 struct Imaginary {
     number: u32,
     cpus: u16,
     write_seconds: u16,
+    networks: Arc<[StaticNetwork]>,
     contents: Mutex<DiskContents>,
+    file: Option<PathBuf>,
 }
 
 impl Imaginary {
@@ -151,6 +174,12 @@ impl Imaginary {
             let percent = second * 100 / u32::from(self.write_seconds);
             reporter.progress(&format!("{percent}%"), percent as u8).await?;
         }
+        if let Some(file) = &self.file {
+            let written = std::fs::write(file, serde_json::json!(with).to_string());
+            written.map_err(|error| {
+                Fault::Final(format!("cannot write {}: {error}", file.display()))
+            })?;
+        }
         *self.contents() = with;
         Ok(())
     }
@@ -159,7 +188,7 @@ impl Imaginary {
 impl Machine for Imaginary {
     async fn survey(&self) -> Survey {
         let serial = format!("SIM{:08}", self.number);
-        let inventory = Inventory {
+        let mut inventory = Inventory {
             hostname: format!("sim-{}", self.number),
             cpu: Cpu {
                 count: self.cpus.into(),
@@ -191,8 +220,10 @@ impl Machine for Imaginary {
             disks: vec![self.disk()],
             ..Inventory::default()
         };
-        let mac_addresses =
+        let mac_addresses: Vec<_> =
             inventory.interfaces.iter().map(|nic| nic.mac_address.clone()).collect();
+        let network = self.networks.iter().find(|network| network.is_for(&mac_addresses));
+        inventory.static_network = network.map(StaticNetwork::applied);
         let identity = Identity {
             board_serial: serial.clone(),
             system_serial: serial,
@@ -200,6 +231,13 @@ impl Machine for Imaginary {
             ..Identity::default()
         };
         Survey { inventory, identity }
+    }
+
+    async fn upload_log(&self, link: &Link) {
+        let log = format!("This is the imaginary host {}, which keeps no log.\n", self.number);
+        if let Err(fault) = link.upload_log(log.into()).await {
+            tracing::warn!("{} cannot upload its log: {fault}", link.id);
+        }
     }
 
     async fn changed(&self) {
@@ -237,6 +275,7 @@ impl Machine for Imaginary {
     }
 
     async fn leave(&self, link: &Link, bundle: &InstallBundle) -> bool {
+        self.upload_log(link).await;
         if bundle.first_boot != FirstBootKind::None
             && let Err(fault) = insist(|| link.call_back(bundle)).await
         {

@@ -54,6 +54,9 @@ struct Create {
     /// Take only hosts with these labels
     #[arg(long, short = 'l', value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
     selector: Vec<(String, String)>,
+    /// Spread each pool's hosts over the values of this label [default: topology.kubernetes.io/zone]
+    #[arg(long, value_name = "LABEL")]
+    spread: Option<String>,
     /// Where the Agents are [default: in the cluster's namespace]
     #[arg(long, value_name = "NAME")]
     agent_namespace: Option<String>,
@@ -103,7 +106,7 @@ impl Create {
             (&self.join_token_file, "joinTokenRef", "token"),
         ] {
             if let Some(file) = file {
-                let data = json!({"stringData": {key: objects::read_text(file)?}});
+                let data = json!({"stringData": {key: crate::files::read_text(file)?}});
                 all.add::<Secret>(&format!("{name}-{key}"), data);
                 spec[field] = json!({"name": format!("{name}-{key}")});
             }
@@ -133,6 +136,9 @@ impl Create {
         ];
         for (pool, role, replicas) in pools.into_iter().skip((servers == 0).into()) {
             let mut spec = json!({"clusterName": name, "role": role, "replicas": replicas, "installProfileRef": {"name": self.profile}});
+            if let Some(label) = &self.spread {
+                spec["topologyKey"] = json!(label);
+            }
             if !self.selector.is_empty() {
                 spec["agentLabelSelector"] =
                     json!({"matchLabels": BTreeMap::from_iter(self.selector.clone())});

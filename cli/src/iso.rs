@@ -1,17 +1,16 @@
 //! `muster iso`.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use muster_assisted_api::config::Secret;
-use muster_assisted_api::text;
 use muster_image::{BaseImage, Medium};
 use muster_service::StockIso;
 
+use crate::files::{draft_of, read_text};
 use crate::image;
 
-const LARGEST_INPUT: u64 = 16 << 20;
 const PIECE: u64 = 1 << 20;
 
 #[derive(clap::Args)]
@@ -50,11 +49,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let optional = |path: &Option<PathBuf>| path.as_deref().map(read).transpose();
+    let optional = |path: &Option<PathBuf>| path.as_deref().map(read_text).transpose();
     let mut request = StockIso::default();
     (request.url, request.infra_env_id) = (arguments.url, arguments.infra_env_id);
     (request.token, request.ca) =
-        (Secret::new(read(&arguments.token_file)?), optional(&arguments.ca_file)?);
+        (Secret::new(read_text(&arguments.token_file)?), optional(&arguments.ca_file)?);
     (request.image.image_url, request.image.image_checksum) =
         (Secret::new(arguments.image), arguments.checksum);
     request.ssh_keys = optional(&arguments.ssh_key_file)?.unwrap_or_default();
@@ -68,27 +67,8 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> anyhow::Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= LARGEST_INPUT,
-            "it is larger than {} MiB",
-            LARGEST_INPUT >> 20
-        );
-        text::decode(&bytes).context("it is not text")
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The file appears whole or not at all, and only its owner can read it.
 fn save(iso: &Medium, path: &Path) -> anyhow::Result<()> {
-    ensure!(
-        path.is_file() || !path.exists(),
-        "it is not a plain file; write the ISO to one, and copy that"
-    );
-    let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
+    let mut draft = draft_of(path)?;
     for offset in (0..iso.size()).step_by(PIECE as usize) {
         let mut piece = vec![0; PIECE.min(iso.size() - offset) as usize];
         iso.read_at(&mut piece, offset)?;

@@ -6,6 +6,7 @@ mod bmc;
 mod cluster;
 mod connection;
 mod console;
+mod files;
 mod host;
 mod image;
 mod import;

@@ -1,9 +1,8 @@
 //! Creating and deleting the objects that a command describes.
 
 use std::fmt::Debug;
-use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams};
@@ -15,9 +14,6 @@ use serde_json::{Value, json};
 
 use crate::connection::Site;
 use crate::output::print;
-
-/// More than any key, certificate bundle, kubeconfig or user data that an object can hold.
-const MAX_FILE: u64 = 1 << 20;
 
 /// Objects that are made together.
 #[derive(Default)]
@@ -82,19 +78,6 @@ where
 {
     site.api::<K>().delete(name, &DeleteParams::default()).await?;
     print(&format!("{}/{name} deleted\n", K::kind(&()).to_lowercase()))
-}
-
-/// A text file, however its editor saved it.
-pub(crate) fn read_text(file: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(file).and_then(|file| {
-        std::io::Read::read_to_end(&mut std::io::Read::take(file, MAX_FILE + 1), &mut bytes)
-    });
-    let size = read.with_context(|| format!("cannot read {}", file.display()))?;
-    ensure!(size as u64 <= MAX_FILE, "{} is over 1 MiB; is it the right file?", file.display());
-    let text = text::decode(&bytes);
-    let text = text.with_context(|| format!("{} is not text; save it as UTF-8", file.display()))?;
-    Ok(text.replace("\r\n", "\n"))
 }
 
 /// Reads an object's name.

@@ -1,10 +1,13 @@
 //! `muster pool`.
 
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
 use clap::Subcommand;
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use muster_assisted_api::resources::{Condition, Machine, NodePool};
+use muster_assisted_api::text;
 use serde_json::json;
 
 use crate::connection::{Connection, Site};
@@ -30,6 +33,15 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Wait until pools have all their nodes Ready, and say what they wait for.
+    Wait {
+        /// The pools
+        #[arg(required = true, value_name = "POOL")]
+        names: Vec<String>,
+        /// Give up after this long, such as 30m [default: never]
+        #[arg(long, value_name = "SPAN")]
+        timeout: Option<jiff::SignedDuration>,
+    },
     /// Set how many nodes a pool has. Those that leave are drained, and not erased.
     #[command(after_help = "Example:\n  muster pool scale edge 8")]
     Scale {
@@ -54,6 +66,10 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             output
                 .print(&json!({"pool": pool, "machines": machines}), |_| describe(&pool, &machines))
         }
+        Command::Wait { names, timeout } => {
+            let timeout = timeout.map_or(Duration::MAX, |span| span.unsigned_abs());
+            tokio::time::timeout(timeout, wait(&site, &names)).await.context("the time is up")?
+        }
         Command::Scale { name, replicas } => {
             let is_autoscaled = get(&site, &name).await?.spec.autoscaling.is_some();
             ensure!(
@@ -70,6 +86,29 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
 async fn get(site: &Site, name: &str) -> anyhow::Result<NodePool> {
     let missing = || format!("there is no pool {name} in the namespace {}", site.namespace);
     site.api().get_opt(name).await?.with_context(missing)
+}
+
+async fn wait(site: &Site, names: &[String]) -> anyhow::Result<()> {
+    for name in names {
+        let mut said = String::new();
+        loop {
+            let pool = get(site, name).await?;
+            let status =
+                pool.status.filter(|it| it.observed_generation == pool.metadata.generation);
+            if let Some(ready) =
+                status.as_ref().and_then(|it| Condition::find(&it.conditions, "Ready"))
+            {
+                if ready.is_true() {
+                    break print(&format!("{name} is ready.\n"))?;
+                }
+                if std::mem::replace(&mut said, ready.message.clone()) != ready.message {
+                    eprintln!("{name}: {}", text::plain(&said));
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+    Ok(())
 }
 
 fn list(pools: &[NodePool]) -> String {

@@ -112,7 +112,7 @@ impl Create {
         let image = json!({"url": self.image, "checksum": self.checksum});
         let mut spec = json!({"image": image, "firstBoot": self.first_boot});
         if let Some(file) = &self.user_data {
-            let (name, text) = (format!("{}-user-data", self.name), objects::read_text(file)?);
+            let (name, text) = (format!("{}-user-data", self.name), crate::files::read_text(file)?);
             objects.add::<Secret>(&name, json!({"stringData": {"userData": text}}));
             spec["userDataRef"] = json!({"name": name});
         }

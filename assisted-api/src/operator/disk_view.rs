@@ -82,9 +82,9 @@ impl DiskView {
 fn unreported_install<'a>(agent: &'a Agent, disk: &Disk) -> Option<&'a Install> {
     let record = agent.record()?;
     let install = record.install.as_ref()?;
-    let is_reported = disk.install_id() == Some(&install.id)
-        || install.returned_to_iso
-        || (agent.shows_connected() && !install.is_written() && record.running_install().is_none());
+    let is_unchanged =
+        disk.contents.as_ref().is_some_and(|it| it.fingerprint == install.disk.fingerprint);
+    let is_reported = !is_unchanged || (agent.is_live() && record.running_install().is_none());
     let is_there = install.begun && install.disk.identity.matches(&disk.into());
     (is_there && !is_reported && !record.has_erased(install)).then_some(install)
 }

@@ -83,8 +83,8 @@ pub(super) fn plan(
         (false, _) => {}
     }
     let is_retired = surroundings.bare_metal_host.as_ref().is_some_and(|host| host.is_retired());
-    if is_retired || (is_reinstall && !agent.shows_connected() && surroundings.has_bmc()) {
-        let restart = (!agent.shows_connected() && surroundings.has_bmc()).then_some("");
+    if is_retired || (is_reinstall && !agent.is_live() && surroundings.has_bmc()) {
+        let restart = (!agent.is_live() && surroundings.has_bmc()).then_some("");
         proposal.power = restart.map(|_| Power::RestartIntoIso);
         proposal.bare_metal_patch = Some(json!({
             "metadata": {"annotations": {REBOOT: restart, RETIRED: null}},

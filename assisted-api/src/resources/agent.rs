@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{Condition, LocalReference, Reference};
 use crate::enrolment::Enrolment;
 use crate::hardware::Hardware;
-use crate::lifecycle::{Binding, EraseRequest, Host, Record, Request, RootDeviceHints, Validation};
+use crate::lifecycle::{
+    Binding, EraseRequest, Host, Install, Record, Request, RootDeviceHints, Validation,
+};
 
 /// What the operator asks of a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -276,7 +278,12 @@ impl Agent {
 
     /// Whether it is in the live image, and its inventory is from this boot.
     pub fn is_live(&self) -> bool {
-        self.shows_connected() && self.record().is_some_and(|record| record.inventory_is_current)
+        // A host counts as connected for a minute after it has left for its new system.
+        let has_left = |install: &Install| install.is_written() && !install.returned_to_iso;
+        let is_there = |record: &Record| {
+            record.inventory_is_current && !record.install.as_ref().is_some_and(has_left)
+        };
+        self.shows_connected() && self.record().is_some_and(is_there)
     }
 
     /// Whether its status reflects its spec.

@@ -4,6 +4,8 @@
 
 mod behaviour;
 mod enrolment;
+#[cfg(feature = "resources")]
+mod proposals;
 mod readoption;
 mod safety;
 mod world;

@@ -1,19 +1,18 @@
 //! Changes to hosts that erase nothing.
 
-use anyhow::{Context, bail, ensure};
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use anyhow::{Context, ensure};
+use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use muster_assisted_api::operator::HostSummary;
-use muster_assisted_api::resources::{Agent, BareMetalHost, Machine};
+use muster_assisted_api::resources::{Agent, Machine};
 use serde_json::{Map, Value, json};
 
-use super::select::{self, Known, Selection};
-use super::{describe, words};
+use super::select::{self, Selection};
+use super::words;
 use crate::ask::confirm;
 use crate::connection::Site;
 use crate::objects;
 use crate::output::{count, print};
-use crate::table::indented;
 
 #[derive(clap::Args)]
 pub(super) struct LabelArguments {
@@ -70,42 +69,4 @@ pub(super) async fn replace(site: &Site, name: &str, is_agreed: bool) -> anyhow:
         "{name} is leaving. `muster pool describe {}` shows how far that is.\n",
         binding.pool
     ))
-}
-
-pub(super) async fn forget(site: &Site, names: &[String], is_agreed: bool) -> anyhow::Result<()> {
-    let hosts = select::known(site, names).await?;
-    for Known { name, agent, .. } in &hosts {
-        if let Some(binding) = agent.as_ref().and_then(Agent::binding) {
-            bail!(
-                "{name} is a node of the pool {}; first replace it, which drains it",
-                binding.pool
-            );
-        }
-        let is_writing = agent
-            .as_ref()
-            .and_then(Agent::record)
-            .is_some_and(|record| record.is_erasing() || record.running_install().is_some());
-        ensure!(
-            !is_writing || !agent.as_ref().is_some_and(Agent::shows_connected),
-            "{name} is writing a disk; wait for that, or withdraw its approval"
-        );
-        let receipts = agent.as_ref().map(describe::receipts).unwrap_or_default();
-        print(&format!("{name}\n{}", indented(&receipts)))?;
-    }
-    ensure!(
-        confirm(&format!("Forget {}?", count(hosts.len(), "host")), is_agreed)?,
-        "nothing is changed"
-    );
-    let only =
-        |uid| DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
-    for Known { agent, bare_metal_host, .. } in &hosts {
-        // This first: it would boot a machine that has no Agent, and approve the one that appears.
-        if let Some(host) = bare_metal_host {
-            site.api::<BareMetalHost>().delete(&host.name_any(), &only(host.uid())).await?;
-        }
-        if let Some(agent) = agent {
-            site.api::<Agent>().delete(&agent.name_any(), &only(agent.uid())).await?;
-        }
-    }
-    print(&format!("Forgot {}.\n", count(hosts.len(), "host")))
 }

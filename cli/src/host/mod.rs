@@ -4,6 +4,7 @@ mod decide;
 mod describe;
 mod edit;
 mod follow;
+mod forget;
 mod list;
 mod power;
 mod preview;
@@ -118,21 +119,14 @@ enum Command {
   muster host retire worker-0 --disk S64F --disk S71A
   muster host retire worker-0 --all-disks --wait")]
     Retire(retire::Arguments),
-    /// Delete the records of hosts, with their receipts and BareMetalHosts. The machines are left as they are.
-    Forget {
-        /// The hosts, also those that were expected and never came
-        #[arg(required = true, value_name = "HOST")]
-        hosts: Vec<String>,
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
-    },
+    /// Delete the records of hosts, with their receipts and what was imported for them. The machines are left as they are.
+    Forget(forget::Arguments),
     /// Set or remove labels.
     #[command(
         after_help = "Example:\n  muster host label worker-0 worker-1 --set rack=40 --remove spare"
     )]
     Label(edit::LabelArguments),
-    /// Switch hosts through their BMCs.
+    /// Switch hosts through their BMCs, and wait until that is done.
     #[command(after_help = "Example:\n  muster host power off worker-0")]
     Power(power::Arguments),
 }
@@ -166,7 +160,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         }
         Command::Replace { host, yes } => edit::replace(site, &host, yes).await,
         Command::Retire(arguments) => retire::run(site, arguments).await,
-        Command::Forget { hosts, yes } => edit::forget(site, &hosts, yes).await,
+        Command::Forget(arguments) => forget::run(site, arguments).await,
         Command::Label(arguments) => edit::label(site, arguments).await,
         Command::Power(arguments) => power::run(site, arguments).await,
     }

@@ -1,15 +1,22 @@
 //! `muster host power`.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, ensure};
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
+use muster_assisted_api::bare_metal::REBOOT;
 use muster_assisted_api::operator::Switch;
 use muster_assisted_api::resources::BareMetalHost;
+use muster_assisted_api::text;
 
 use super::select::{self, Known};
 use crate::ask::confirm;
 use crate::connection::Site;
 use crate::output::print;
+
+/// An operating system gets two minutes to shut down, and a slow BMC needs as long again.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -21,6 +28,9 @@ pub(super) struct Arguments {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
+    /// Do not wait for the BMCs
+    #[arg(long)]
+    no_wait: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -46,9 +56,36 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
     }
     let question = format!("{verb} {}?", names.join(", "));
     ensure!(confirm(&question, arguments.yes || switch == Switch::On)?, "nothing is changed");
-    for ((host, patch), name) in patches.iter().zip(names) {
+    for (host, patch) in &patches {
         site.api::<BareMetalHost>().patch(host, &PatchParams::default(), patch).await?;
-        print(&format!("{name}: asked for; the service tells its BMC.\n"))?;
+    }
+    for ((host, _), name) in patches.iter().zip(names).filter(|_| !arguments.no_wait) {
+        await_power(site, host, switch != Switch::Off).await.context(name.clone())?;
+        print(&format!("{name} is {}.\n", if switch == Switch::Off { "off" } else { "on" }))?;
     }
     Ok(())
+}
+
+/// Waits until the BMC of the BareMetalHost `name` shows that power, so that switching off is a fence.
+pub(super) async fn await_power(site: &Site, name: &str, is_on: bool) -> anyhow::Result<()> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let host = site.api::<BareMetalHost>().get(name).await?;
+        let status = host.status.clone().unwrap_or_default();
+        if status.observed_generation == host.metadata.generation {
+            let why = text::plain(&status.error_message);
+            ensure!(
+                why.is_empty(),
+                "its power is not confirmed, and the service goes on trying: {why}"
+            );
+            if status.powered_on == is_on && !host.annotations().contains_key(REBOOT) {
+                return Ok(());
+            }
+        }
+        ensure!(
+            Instant::now() < deadline,
+            "its BMC has not switched it; `muster host missing` may say why"
+        );
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
 }

@@ -7,7 +7,7 @@ use muster_assisted_api::resources::Agent;
 use muster_service::operator::{carry_out, propose};
 
 use super::decide::{Consent, refusal};
-use super::{describe, follow, select, words};
+use super::{describe, follow, power, select, words};
 use crate::ask;
 use crate::connection::Site;
 use crate::output::{Format, print};
@@ -45,7 +45,7 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
         }
     }
     let intent = Intent::Retire { disks: disk, all_disks };
-    loop {
+    let power = loop {
         let proposal = propose(&site.client, &agent, &intent).await;
         let proposal = proposal.map_err(|why| anyhow!(refusal(&HostSummary::of(&agent), &why)))?;
         consent.show(std::slice::from_ref(&proposal))?;
@@ -55,7 +55,7 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
         ensure!(consent.yes || confirm(&proposal)?, "nothing more is done");
         agent = carry_out(&site.client, &proposal).await?;
         if !proposal.erases.is_empty() {
-            break;
+            break proposal.power;
         }
         if proposal.power.is_none() {
             eprintln!("It has no BMC that Muster knows, so boot it from the ISO yourself.");
@@ -64,7 +64,7 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
             "Waiting for it to boot the ISO. You can stop here, and run this again when it has."
         );
         agent = follow::until(site, &agent, Agent::is_live).await?;
-    }
+    };
     if !consent.wait {
         eprintln!(
             "Erasing. `muster host wait` follows it, and `muster host describe` has the receipts."
@@ -75,7 +75,11 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
     if consent.output.format == Format::Text {
         print(&describe::receipts(&site.api::<Agent>().get(&agent.name_any()).await?))?;
     }
-    outcome
+    outcome?;
+    match power.and(agent.paired_with()) {
+        Some(host) => power::await_power(site, host, false).await,
+        None => Ok(()),
+    }
 }
 
 /// By serial number, so that the operator has looked at which machine this is.

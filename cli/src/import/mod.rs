@@ -145,7 +145,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn read_cas(path: &Path) -> Result<Trust> {
-    let pem = crate::objects::read_text(path)?;
+    let pem = crate::files::read_text(path)?;
     // Making a client reads its CAs, and dials nothing.
     let mut options = muster_redfish::Options::default();
     options.trust = muster_redfish::Trust::Ca(pem.clone().into());

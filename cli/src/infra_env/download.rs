@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{Certificate, Url};
 
@@ -17,11 +17,8 @@ pub(super) async fn download(
     ca: &str,
     file: &Path,
 ) -> anyhow::Result<u64> {
-    ensure!(
-        file.metadata().map_or(true, |found| found.is_file()),
-        "{} is not a plain file; name one, and copy that to a stick with dd",
-        file.display()
-    );
+    let unwritable = || format!("cannot write {}", file.display());
+    let mut partial = crate::files::draft_of(file).with_context(unwritable)?;
     let http = reqwest::Client::builder()
         .tls_certs_only([Certificate::from_pem(ca.as_bytes())?])
         .connect_timeout(PATIENCE)
@@ -36,10 +33,6 @@ pub(super) async fn download(
     let response = http.get(format!("{service}{}", Url::parse(url)?.path())).send().await;
     let mut response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
 
-    let unwritable = || format!("cannot write {}", file.display());
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let mut partial = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))
-        .with_context(unwritable)?;
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}")?;
     let bar = ProgressBar::new(response.content_length().unwrap_or(0)).with_style(style);
     while let Some(bytes) = response.chunk().await.map_err(failed)? {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::objects::{self, read_text};
+use crate::files::read_text;
+use crate::objects;
 
 #[derive(clap::Args)]
 pub(super) struct Settings {

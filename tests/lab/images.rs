@@ -14,9 +14,12 @@ pub struct Image {
 impl Site {
     /// A real Debian with cloud-init, checked by the URL of its sums file.
     pub fn debian(&self) -> Image {
-        let built = std::env::var("MUSTER_OS_IMAGE")
-            .unwrap_or_else(|_| Command::new(workspace().join("scripts/os-image")).succeed());
-        self.publish_debian(&built)
+        self.publish_debian(&Self::debian_folder())
+    }
+
+    pub fn debian_folder() -> String {
+        std::env::var("MUSTER_OS_IMAGE")
+            .unwrap_or_else(|_| Command::new(workspace().join("scripts/os-image")).succeed())
     }
 
     /// The folder of that Debian with kubeadm, kubelet and containerd. Building it needs the real network.

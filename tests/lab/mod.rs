@@ -4,6 +4,7 @@ mod control_plane;
 mod diagnosis;
 mod images;
 mod kubernetes;
+mod page;
 mod process;
 mod proxy;
 mod qemu;
@@ -12,6 +13,7 @@ mod site;
 mod stock;
 mod tray;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -19,6 +21,7 @@ use std::time::{Duration, Instant};
 pub use diagnosis::{overlaid, unwrapped};
 pub use images::Image;
 pub use kubernetes::Kubernetes;
+pub use page::{Page, code_blocks};
 pub use process::{Daemon, Run};
 pub use proxy::Proxy;
 pub use qemu::{Disk, Firmware, Machine, Vm};
@@ -31,15 +34,33 @@ pub const HOST: &str = "10.0.2.2";
 /// Generous, because it is reached only by a test that fails.
 const PATIENCE: Duration = Duration::from_secs(1200);
 
+fn patience() -> Duration {
+    std::env::var("MUSTER_TEST_PATIENCE")
+        .map_or(PATIENCE, |s| Duration::from_secs(s.parse().unwrap()))
+}
+
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// One of Muster's programs, from the folder that `scripts/test` built them in.
+thread_local! {
+    static PROGRAMS: RefCell<PathBuf> = RefCell::new(
+        std::env::var_os("MUSTER_PROGRAMS").map_or_else(|| workspace().join("target/release"), PathBuf::from),
+    );
+}
+
+/// The folder that `scripts/test` built Muster's programs in, unless this test has named another.
+pub fn programs() -> PathBuf {
+    PROGRAMS.with_borrow(PathBuf::clone)
+}
+
+pub fn use_programs(folder: &Path) {
+    PROGRAMS.set(folder.into());
+}
+
+/// One of Muster's programs.
 pub fn program(name: &str) -> Command {
-    let folder = std::env::var_os("MUSTER_PROGRAMS")
-        .map_or_else(|| workspace().join("target/release"), PathBuf::from);
-    let mut command = Command::new(folder.join(name));
+    let mut command = Command::new(programs().join(name));
     // The tests may themselves run in a pod, whose cluster is not theirs.
     command.env_remove("KUBERNETES_SERVICE_HOST");
     command
@@ -48,9 +69,7 @@ pub fn program(name: &str) -> Command {
 /// Tries `attempt` until it gives a value, and fails with its last complaint if it never does.
 #[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let patience = std::env::var("MUSTER_TEST_PATIENCE")
-        .map_or(PATIENCE, |s| Duration::from_secs(s.parse().unwrap()));
-    let start = Instant::now();
+    let (start, patience) = (Instant::now(), patience());
     loop {
         match attempt() {
             Ok(value) => return value,

@@ -82,7 +82,8 @@ impl Site {
             .arg("serve")
             .arg("--data-dir")
             .arg(self.path(&numbered("data", replica)))
-            .args(&self.flags);
+            .args(&self.flags)
+            .env("MUSTER_CACHE", self.path("cache"));
         if !self.flags.iter().any(|given| given == "--listen") {
             command.arg(format!("--listen=0.0.0.0:{}", self.port_of(replica)));
         }

@@ -3,6 +3,7 @@
 mod boot;
 mod boot_ipxe;
 mod connecting;
+mod getting;
 mod hardware;
 mod hardware_witnesses;
 mod identity;

@@ -7,6 +7,7 @@ pub mod backup;
 mod bare_metal;
 mod classifications;
 mod cluster;
+mod console;
 mod hosts;
 mod infra_envs;
 mod limits;

@@ -19,7 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// An edit is made again if the host reported something else at the same moment.
 const ATTEMPTS: usize = 5;
 
-const CHANGED: &str = "it has changed since the preview, and is left as it is; look at it again";
+pub(crate) const CHANGED: &str =
+    "it has changed since the preview, and is left as it is; look at it again";
 
 /// What `intent` would do to `agent`, or why it cannot be done.
 pub async fn propose(client: &Client, agent: &Agent, intent: &Intent) -> anyhow::Result<Proposal> {

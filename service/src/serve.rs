@@ -8,7 +8,9 @@ use axum::middleware::from_fn;
 use axum::routing::get;
 use axum_server::tls_rustls::RustlsConfig;
 use futures::future::LocalBoxFuture;
+use muster_assisted_api::resources::NodePool;
 
+use crate::cluster::Mirror;
 use crate::hosts::Hosts;
 use crate::infra_envs::InfraEnvs;
 use crate::listeners::Listeners;
@@ -19,7 +21,7 @@ use crate::site::backend::Backend;
 use crate::site::data_dir::DataDir;
 use crate::site::kubeconfig;
 use crate::site::pki::{self, Authority, Trust};
-use crate::{Options, bare_metal, media, metrics, pools, rest, service_configs};
+use crate::{Options, bare_metal, console, media, metrics, pools, rest, service_configs};
 
 /// How long requests under way get to finish. Agents resume whatever is cut off.
 const GRACE: Duration = Duration::from_secs(2);
@@ -46,14 +48,16 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
         started = Service::start(options) => started?,
         () = &mut stop => return Ok(()),
     };
-    let Service { backend, hosts, trust, addresses, .. } = &service;
+    let Service { backend, hosts, pools, trust, addresses, .. } = &service;
 
     let media = media::routes(Arc::clone(hosts)).layer(from_fn(metrics::count_request));
     // Neither depends on the API: waiting hosts and boot media are served from memory through an outage.
     let probes = Router::new().route("/readyz", get("ok")).route("/healthz", get("ok"));
     let (operators, namespace) =
         (Arc::clone(&backend.operators), service.options.rest_namespace.clone());
-    let routes = rest::routes(rest::Site { hosts: Arc::clone(hosts), operators, namespace })
+    let site = Arc::new(rest::Site { hosts: Arc::clone(hosts), operators, namespace });
+    let routes = rest::routes(Arc::clone(&site))
+        .merge(console::routes(site, Arc::clone(pools)))
         .merge(backend.routes())
         .merge(metrics::routes(Arc::clone(hosts), Arc::clone(&backend.operators)))
         .merge(probes)
@@ -97,6 +101,7 @@ struct Service {
     addresses: Addresses,
     trust: Arc<Trust>,
     hosts: Arc<Hosts>,
+    pools: Arc<Mirror<NodePool>>,
 }
 
 impl Service {
@@ -124,9 +129,9 @@ impl Service {
             InfraEnvs::start(cluster.clone(), &addresses, Arc::clone(&trust), &options).await;
         let hosts = Hosts::start(cluster.clone(), infra_envs, profiles, &options).await;
         tokio::spawn(bare_metal::supervise(Arc::clone(&hosts)));
-        pools::start(Arc::clone(&hosts)).await;
+        let pools = pools::start(Arc::clone(&hosts)).await;
         service_configs::start(cluster).await;
-        Ok((Self { options, folder, backend, addresses, trust, hosts }, listeners))
+        Ok((Self { options, folder, backend, addresses, trust, hosts, pools }, listeners))
     }
 
     /// Tells this machine's users, and the hosts on its links, how to reach and trust the service.

@@ -76,7 +76,7 @@ impl<'a> Puppet<'a> {
             .into()
     }
 
-    fn report(&self, install: &str, stage: &str) -> Command {
+    pub(super) fn report(&self, install: &str, stage: &str) -> Command {
         let mut curl = self.call("/progress");
         curl.args(["-X", "PUT", "-H", &format!("X-Muster-Install: {install}"), "--json"]);
         curl.arg(json!({"current_stage": stage, "progress_info": "one\n\u{1b}[2Jtwo"}).to_string());
@@ -175,6 +175,7 @@ fn no_route_opens_to_another_kind_of_credential() {
     let base = format!("{SERVICE}/api/assisted-install/v2");
     let foreign_infra_env =
         format!("{base}/infra-envs/{}", site.config("other")["infra_env_id"].as_str().unwrap());
+    let console = format!("{SERVICE}/console/api/namespaces/lab");
     let routes = [
         ("GET", infra_env.to_owned(), &operator),
         ("PATCH", infra_env.to_owned(), &operator),
@@ -203,6 +204,12 @@ fn no_route_opens_to_another_kind_of_credential() {
         ("GET", format!("{SERVICE}/apis/agent-install.openshift.io/v1beta1/agents"), &operator),
         ("DELETE", format!("{SERVICE}/api/v1/namespaces/lab/secrets/none"), &operator),
         ("GET", format!("{SERVICE}/metrics"), &operator),
+        ("GET", format!("{console}/hosts/{}", host.agent.id), &operator),
+        ("GET", format!("{console}/hosts/{}/events", host.agent.id), &operator),
+        ("GET", format!("{console}/hosts/{}/log", host.agent.id), &operator),
+        ("POST", format!("{console}/previews"), &operator),
+        ("POST", format!("{console}/decisions"), &operator),
+        ("POST", format!("{console}/machines/none/power"), &operator),
     ];
     let discovery = "/version /version/ /api /api/ /api/v1 /api/v1/ /apis /apis/ /openapi/v2 /openapi/v3 /openapi/v3/api/v1";
     let routes = routes.into_iter().map(|(method, url, right)| (method, url, vec![right]));
@@ -217,6 +224,8 @@ fn no_route_opens_to_another_kind_of_credential() {
             ("GET", format!("{base}/infra-envs")),
             ("POST", format!("{base}/infra-envs")),
             ("DELETE", foreign_infra_env),
+            // Its body never ends.
+            ("HEAD", format!("{SERVICE}/console/api/feed")),
         ]
         .map(|(method, url)| (method, url, vec![&operator, &confined])),
     );
@@ -227,6 +236,7 @@ fn no_route_opens_to_another_kind_of_credential() {
                 curl.args(["-H", &format!("{header} {credential}")]);
             }
             let answer = curl
+                .args((method == "HEAD").then_some("--head"))
                 .args(["-X", method, "--output", "/dev/null", "--write-out", "status=%{http_code}"])
                 .attempt();
             let is_refused = answer.is_err_and(|answer| {

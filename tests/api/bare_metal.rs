@@ -7,16 +7,16 @@ use crate::lab::{Daemon, Run, Site, eventually, eventually_says};
 
 /// That of the first imaginary host.
 const MAC: &str = "02:00:00:00:00:00";
-const HOST: &str = "bmh/w0";
+pub(super) const HOST: &str = "bmh/w0";
 
-struct Rack {
-    bmc: MockBmc,
+pub(super) struct Rack {
+    pub(super) bmc: MockBmc,
     _runtime: tokio::runtime::Runtime,
-    site: Site,
+    pub(super) site: Site,
 }
 
 impl Rack {
-    fn new(change: impl FnOnce(&mut MockOptions)) -> Self {
+    pub(super) fn new(change: impl FnOnce(&mut MockOptions)) -> Self {
         let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
         site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
         site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
@@ -38,7 +38,7 @@ impl Rack {
         self.site.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "bmc"}, "stringData": data}));
     }
 
-    fn create(&self, change: impl FnOnce(&mut Value)) {
+    pub(super) fn create(&self, change: impl FnOnce(&mut Value)) {
         let annotations = json!({
             "bmac.agent-install.openshift.io/role": "worker",
             "bmac.agent-install.openshift.io/hostname": "worker-0",
@@ -53,12 +53,12 @@ impl Rack {
         self.site.apply(&host);
     }
 
-    fn boot_agent(&self) -> Daemon {
+    pub(super) fn boot_agent(&self) -> Daemon {
         self.site.simulate("host", &self.site.config("lab"), "--hosts 1")
     }
 
     #[track_caller]
-    fn await_truth(&self, test: impl Fn(&Truth) -> bool) -> Truth {
+    pub(super) fn await_truth(&self, test: impl Fn(&Truth) -> bool) -> Truth {
         eventually(|| {
             Some(self.bmc.truth())
                 .filter(&test)
@@ -75,7 +75,7 @@ impl Rack {
         eventually_says(text, || self.status()[field].to_string());
     }
 
-    fn annotate(&self, annotation: &str) {
+    pub(super) fn annotate(&self, annotation: &str) {
         self.site.kubectl(&format!("annotate {HOST} {annotation}")).succeed();
     }
 }

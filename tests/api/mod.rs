@@ -8,6 +8,7 @@ mod bare_metal;
 mod cluster;
 mod command_line;
 mod connecting;
+mod console;
 mod container;
 mod diagnosis;
 mod durability;

@@ -1,5 +1,6 @@
 //! One test's world: a folder and a network of its own, a service, a web server and machines.
 
+mod browser;
 mod control_plane;
 mod diagnosis;
 mod images;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use browser::{Browser, key};
 pub use diagnosis::{overlaid, unwrapped};
 pub use images::Image;
 pub use kubernetes::Kubernetes;

@@ -22,7 +22,7 @@ const EJECT_PATIENCE: jiff::SignedDuration = jiff::SignedDuration::from_secs(120
 
 /// Every BareMetalHost.
 pub(crate) struct BareMetalHosts {
-    objects: Arc<Mirror<BareMetalHost>>,
+    pub(crate) objects: Arc<Mirror<BareMetalHost>>,
     /// For the tag in each ISO URL that a BMC was given, whether that URL has been asked for.
     fetches: Mutex<HashMap<String, bool>>,
 }

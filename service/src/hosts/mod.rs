@@ -31,7 +31,7 @@ use self::registry::{Change, Registry};
 use crate::Options;
 use crate::bare_metal::BareMetalHosts;
 use crate::classifications::Classifications;
-use crate::cluster::{self, Address, Cluster, Keeper, Raw, lock};
+use crate::cluster::{self, Address, Changes, Cluster, Keeper, Raw, lock};
 use crate::infra_envs::InfraEnvs;
 use crate::limits::Rate;
 use crate::profiles::Profiles;
@@ -49,6 +49,8 @@ pub(crate) struct Hosts {
     pub(crate) infra_envs: Arc<InfraEnvs>,
     pub(crate) profiles: Arc<Profiles>,
     pub(crate) bare_metal: BareMetalHosts,
+    /// Of any Agent, in no particular namespace.
+    pub(crate) changes: Changes,
     classifications: Classifications,
     registry: Mutex<Registry>,
     reconciles: Semaphore,
@@ -78,6 +80,7 @@ impl Hosts {
             cluster,
             infra_envs,
             profiles,
+            changes: Changes::default(),
             registry: Mutex::default(),
             reconciles: Semaphore::new(PARALLEL_UPDATES),
             reports: Semaphore::new(PARALLEL_UPDATES),
@@ -132,6 +135,7 @@ impl Hosts {
     /// Answers every held poll, so that its host dials another replica at once.
     pub(crate) fn end_polls(&self) {
         self.is_stopping.store(true, SeqCst);
+        self.changes.announce("");
         self.all().iter().for_each(|slot| slot.agent.send_modify(|_| {}));
     }
 
@@ -179,7 +183,7 @@ impl Hosts {
     fn remember(self: &Arc<Self>, agent: Agent) -> (Arc<Slot>, bool) {
         let (slot, change) = lock(&self.registry).put(agent);
         self.defer_if_anothers(&slot);
-        (slot, self.tell_rivals(change))
+        (slot, self.pass_on(change))
     }
 
     /// The same for our own write. If the watch has reported the Agent's deletion meanwhile, it stays deleted.
@@ -191,7 +195,7 @@ impl Hosts {
         {
             let (_, change) = registry.put(agent);
             drop(registry);
-            self.tell_rivals(change);
+            self.pass_on(change);
         }
     }
 
@@ -204,11 +208,14 @@ impl Hosts {
 
     fn forget(self: &Arc<Self>, address: &Address, uid: Option<&str>) {
         let change = lock(&self.registry).remove(address, uid);
-        self.tell_rivals(change);
+        self.pass_on(change);
     }
 
-    fn tell_rivals(self: &Arc<Self>, change: Change) -> bool {
+    fn pass_on(self: &Arc<Self>, change: Change) -> bool {
         change.rivals.iter().for_each(|rival| self.schedule(rival));
+        if change.is_news {
+            self.changes.announce("");
+        }
         change.is_news
     }
 

@@ -26,7 +26,8 @@ struct Pools {
     workloads: Mutex<HashMap<Address, Arc<Workload>>>,
 }
 
-pub(crate) async fn start(hosts: Arc<Hosts>) {
+/// Gives the NodePools that it follows.
+pub(crate) async fn start(hosts: Arc<Hosts>) -> Arc<Mirror<NodePool>> {
     let (clusters, pools) = (hosts.cluster.mirror("").await, hosts.cluster.mirror("").await);
     let this = Arc::new(Pools { hosts, clusters, pools, workloads: Mutex::default() });
     let (controller, sweeper) = (Arc::clone(&this), Arc::clone(&this));
@@ -36,5 +37,7 @@ pub(crate) async fn start(hosts: Arc<Hosts>) {
         lock(&sweeper.workloads)
             .retain(|(namespace, name), _| sweeper.clusters.get(namespace, name).is_some());
     });
+    let pools = Arc::clone(&this.pools);
     tokio::spawn(this.sweep());
+    pools
 }

@@ -16,7 +16,7 @@ const MAX_READ: usize = 8 * MAX_BODY;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Gives the body a deadline, and drops all of it that follows the first byte too many.
-pub(super) async fn bound(request: Request) -> Request {
+pub(crate) async fn bound(request: Request) -> Request {
     if request.method().is_safe() {
         return request;
     }

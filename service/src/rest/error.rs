@@ -11,17 +11,17 @@ use serde::de::DeserializeOwned;
 
 use crate::hosts::UpdateError;
 
-pub(super) struct ApiError {
-    pub(super) status: StatusCode,
-    pub(super) cause: String,
+pub(crate) struct ApiError {
+    pub(crate) status: StatusCode,
+    pub(crate) cause: String,
 }
 
 impl ApiError {
-    pub(super) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, cause: impl Into<String>) -> Self {
         Self { status, cause: cause.into() }
     }
 
-    pub(super) fn bad_request(cause: impl Into<String>) -> Self {
+    pub(crate) fn bad_request(cause: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, cause)
     }
 
@@ -31,7 +31,7 @@ impl ApiError {
     }
 
     /// Tells the agent to slow down.
-    pub(super) fn too_many(cause: impl Into<String>) -> Self {
+    pub(crate) fn too_many(cause: impl Into<String>) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, cause)
     }
 
@@ -62,7 +62,7 @@ impl IntoResponse for ApiError {
 }
 
 /// A request's body, or why it could not be read.
-pub(super) type Body = Result<Bytes, BytesRejection>;
+pub(crate) type Body = Result<Bytes, BytesRejection>;
 
 /// The body's bytes, if there are not too many.
 pub(super) fn bytes(body: Body) -> Result<Bytes, ApiError> {
@@ -77,7 +77,7 @@ pub(super) fn bytes(body: Body) -> Result<Bytes, ApiError> {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
+pub(crate) fn parse<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
     serde_json::from_slice(&bytes(body)?)
         .map_err(|why| ApiError::bad_request(format!("the body is not valid: {why}")))
 }

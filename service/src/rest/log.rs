@@ -13,13 +13,14 @@ use crate::cluster;
 
 const PURPOSE: &str = "log";
 
-fn secret_name(agent: &Agent) -> String {
-    format!("muster-log-{}", agent.name_any())
+pub(crate) fn secret_name(agent: &str) -> String {
+    format!("muster-log-{agent}")
 }
 
 /// The latest log that the host of `agent` has sent, if any.
 pub async fn host_log(client: &Client, agent: &Agent) -> kube::Result<Option<String>> {
-    let secret = cluster::beside::<Secret>(client, agent).get_opt(&secret_name(agent)).await?;
+    let secret =
+        cluster::beside::<Secret>(client, agent).get_opt(&secret_name(&agent.name_any())).await?;
     let secret = secret.filter(|secret| cluster::secret_purpose(secret) == Some(PURPOSE));
     Ok(secret.and_then(|secret| {
         Some(readable_end(cluster::secret_entry(&secret, "log").ok()?.as_bytes()))
@@ -29,7 +30,7 @@ pub async fn host_log(client: &Client, agent: &Agent) -> kube::Result<Option<Str
 pub(super) async fn store(caller: Caller, body: Body) -> Result<StatusCode, ApiError> {
     let body = error::bytes(body)?;
     let agent = caller.agent()?;
-    let name = secret_name(&agent);
+    let name = secret_name(&agent.name_any());
     let mut secret = cluster::new_secret(name.clone(), PURPOSE, &[("log", &readable_end(&body))]);
     secret.owner_references_mut().extend(agent.owner_ref(&()));
 

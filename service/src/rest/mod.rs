@@ -1,9 +1,9 @@
 //! The API that agents, installed systems and upstream's clients call: Assisted REST v2, with Muster's additions.
 
-mod body;
+pub(crate) mod body;
 mod caller;
 mod enrol;
-mod error;
+pub(crate) mod error;
 mod install;
 pub(crate) mod log;
 mod openapi;
@@ -19,10 +19,11 @@ use axum::middleware::{from_fn_with_state, map_request};
 use axum::routing::{any, get, post, put};
 use muster_assisted_api::rest::BASE_PATH;
 
-use self::error::ApiError;
+pub(crate) use self::error::ApiError;
 pub(crate) use self::operator::Site;
+pub(crate) use self::operator::bearer::Bearer;
 
-pub(crate) fn routes(site: Site) -> Router {
+pub(crate) fn routes(site: Arc<Site>) -> Router {
     let hosts = Arc::clone(&site.hosts);
     let stock = from_fn_with_state(Arc::clone(&hosts), stock::instructions);
     let all = format!("{BASE_PATH}/infra-envs/{{infra_env_id}}/hosts");

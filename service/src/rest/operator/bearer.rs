@@ -7,6 +7,7 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource, ResourceExt};
 use muster_assisted_api::resources::InfraEnv;
@@ -19,9 +20,9 @@ use crate::media;
 use crate::rest::error::ApiError;
 
 /// The holder of a valid operator's token.
-pub(super) struct Bearer {
-    pub(super) site: Arc<Site>,
-    pub(super) grant: Grant,
+pub(crate) struct Bearer {
+    pub(crate) site: Arc<Site>,
+    pub(crate) grant: Grant,
     headers: HeaderMap,
     path: HashMap<String, String>,
 }
@@ -44,12 +45,12 @@ impl FromRequestParts<Arc<Site>> for Bearer {
 }
 
 impl Bearer {
-    pub(super) fn path(&self, part: &str) -> &str {
+    pub(crate) fn path(&self, part: &str) -> &str {
         self.path.get(part).map_or("", String::as_str)
     }
 
     /// The API of `K` in `namespace`, if the operator may do `verb` there. An empty name is the collection.
-    pub(super) async fn may<K>(
+    pub(crate) async fn may<K>(
         &self,
         verb: &str,
         namespace: &str,
@@ -82,11 +83,11 @@ impl Bearer {
     /// The InfraEnvs of every namespace in which the operator may list them.
     pub(super) async fn visible_infra_envs(&self) -> Result<Vec<Arc<InfraEnv>>, ApiError> {
         let mut all = self.site.hosts.infra_envs.objects.all();
-        if !self.may_list::<InfraEnv>("").await? {
+        if !self.is_allowed::<InfraEnv>("list", "").await? {
             for namespace in
                 all.iter().filter_map(|object| object.namespace()).collect::<BTreeSet<_>>()
             {
-                if !self.may_list::<InfraEnv>(&namespace).await? {
+                if !self.is_allowed::<InfraEnv>("list", &namespace).await? {
                     all.retain(|object| object.metadata.namespace.as_ref() != Some(&namespace));
                 }
             }
@@ -94,20 +95,29 @@ impl Bearer {
         Ok(all)
     }
 
-    async fn may_list<K>(&self, namespace: &str) -> Result<bool, ApiError>
+    /// Whether the operator may do `verb` to every `K` of `namespace`. An empty namespace is all of them.
+    pub(crate) async fn is_allowed<K>(&self, verb: &str, namespace: &str) -> Result<bool, ApiError>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
-        match self.may::<K>("list", namespace, "").await {
+        match self.may::<K>(verb, namespace, "").await {
             Err(refusal) if refusal.status == StatusCode::FORBIDDEN => Ok(false),
             other => other.map(|_| true),
         }
     }
 
+    /// Fails once the token has been revoked, for an answer that lasts.
+    pub(crate) async fn check_again(&self) -> Result<(), ApiError> {
+        Ok(self.site.operators.admit(&self.headers, None).await.map(drop)?)
+    }
+
     /// Every answer goes through here, so that a read-only token finds a media URL in none of them.
-    pub(super) fn answer(&self, status: StatusCode, body: &impl Serialize) -> Response {
+    pub(crate) fn json(&self, body: &impl Serialize) -> Bytes {
         let body = serde_json::to_vec(body).unwrap_or_default().into();
-        let body = if self.grant.is_read_only { media::hide_keys(body) } else { body };
-        (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+        if self.grant.is_read_only { media::hide_keys(body) } else { body }
+    }
+
+    pub(crate) fn answer(&self, status: StatusCode, body: &impl Serialize) -> Response {
+        (status, [(header::CONTENT_TYPE, "application/json")], self.json(body)).into_response()
     }
 }

@@ -1,6 +1,6 @@
 //! The operator's side of Assisted REST v2: InfraEnvs, Agents and Events under upstream's names.
 
-mod bearer;
+pub(super) mod bearer;
 pub(super) mod edits;
 mod events;
 mod hosts;
@@ -31,7 +31,7 @@ pub(crate) struct Site {
     pub(crate) namespace: String,
 }
 
-pub(super) fn routes(site: Site) -> Router {
+pub(super) fn routes(site: Arc<Site>) -> Router {
     let infra_env = format!("{BASE_PATH}/infra-envs/{{infra_env_id}}");
     let host = format!("{infra_env}/hosts/{{host_id}}");
     Router::new()
@@ -45,7 +45,7 @@ pub(super) fn routes(site: Site) -> Router {
         .route(&host, get(hosts::get).patch(hosts::update).delete(hosts::delete))
         .route(&format!("{host}/actions/install"), post(hosts::install))
         .route(&format!("{BASE_PATH}/events"), get(events::list))
-        .with_state(Arc::new(site))
+        .with_state(site)
 }
 
 /// Waits until `seen` gives a value. Clients of this API expect to read what they have just written.

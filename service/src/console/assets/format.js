@@ -1,0 +1,37 @@
+// Numbers and times for people.
+
+/** @type {(bytes: number, step: number, units: string[]) => string} */
+function scaled(bytes, step, units) {
+  let [value, unit] = [bytes, 0];
+  for (; value >= step && unit < units.length - 1; unit++) value /= step;
+  return `${Number(value.toFixed(value < 10 ? 1 : 0))} ${units[unit]}`;
+}
+
+/** @type {(bytes: number) => string} As on a disk's label. */
+export const diskSize = (bytes) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB", "PB"]);
+
+/** @type {(bytes: number) => string} */
+export const memorySize = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+
+/** @type {(count: number) => string} */
+export const number = (count) => count.toLocaleString("en");
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+/** @type {(time?: string | null) => string} */
+export function time(time) {
+  const date = new Date(time ?? NaN);
+  return Number.isNaN(date.getTime()) ? "" : TIME.format(date);
+}
+
+/** @type {(text: string) => string} */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @type {(...parts: unknown[]) => string} */
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+/** Puts rack4-9 before rack4-10. */
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,0 +1,89 @@
+// The expected hosts, which are BareMetalHosts: which are missing, and their power.
+
+import { switchButtons } from "../dialogs/power.js";
+import { h } from "../dom.js";
+import { live } from "../feed.js";
+import { joined, number, sentence } from "../format.js";
+import { hostLink, route } from "../route.js";
+import { matching } from "../search.js";
+import { filter, noMatch, paged, searchBox } from "./list.js";
+import { badge, empty, heading, note, steps, table } from "./parts.js";
+import { IMPORT } from "./welcome.js";
+
+/** How many missing hosts the roll call names. */
+const NAMED = 5;
+
+function missing() {
+  const names = new Set(live.overview?.missing);
+  return live.lists.machines.filter(({ namespace, name }) => names.has(`${namespace}/${name}`));
+}
+
+/** "37 of 40 are here, and these are missing". */
+export function rollCall() {
+  const [expected, absent] = [live.overview?.expected, missing()];
+  if (!expected) return null;
+  const count = `${number(expected - absent.length)} of ${number(expected)} expected hosts are here.`;
+  const names = absent.slice(0, NAMED).map(({ name }) => name).join(", ");
+  const more = absent.length > NAMED ? ` and ${number(absent.length - NAMED)} more` : "";
+  return h("div", { key: "roll call" }, absent.length
+    ? note("warn", count, `Missing: ${names}${more}. `, h("a", { href: "#/expected?only=missing" }, "See why"))
+    : note("good", count));
+}
+
+/** @type {(machine: Machine) => Child} */
+export function powerBadge({ bmc, isOn, wantsPower, isRestarting }) {
+  if (isOn === null) return h("span.quiet.nowrap", {}, bmc ? "Unknown" : "No BMC");
+  if (isRestarting) return badge("busy", "Restarting");
+  if (isOn && !wantsPower) return badge("busy", "Switching off");
+  return isOn ? badge("good", "On") : badge("idle", "Off");
+}
+
+/** @type {(machine: Machine, isMissing: boolean) => Child} */
+function presence({ whyMissing, needsConsent, isRetired, error }, isMissing) {
+  // The service's own words for that name a kubectl command.
+  const why = needsConsent ? "It is running, and may be in use. Restart it to boot the ISO." : whyMissing;
+  return [
+    isMissing ? badge("warn", "Missing") : whyMissing ? badge("good", "Here") : badge("idle", isRetired ? "Retired" : "Power only"),
+    error ? h("div.minor.alarm", {}, sentence(error)) : isMissing && h("div.minor", {}, why),
+  ];
+}
+
+export function machinesPage() {
+  const { machines } = live.lists;
+  const title = "Expected hosts";
+  const about = "The machines of your rack lists, and their power.";
+  if (!machines.length) {
+    return [heading(title, about), empty("No hosts are expected", "Each row of a rack list becomes a BareMetalHost.", steps(IMPORT))];
+  }
+  const { query } = route();
+  const absent = new Set(missing());
+  const found = matching(machines, query.get("search") ?? "");
+  const groups = new Map([
+    ["missing", found.filter((machine) => absent.has(machine))],
+    ["here", found.filter((machine) => machine.whyMissing && !absent.has(machine))],
+  ]);
+  const listed = groups.get(query.get("only") ?? "") ?? found;
+  const { rows, pager } = paged(listed);
+  const row = (/** @type {Machine} */ machine) => {
+    const { namespace, name, agent } = machine;
+    return h("tr", { key: machine.uid },
+      h("th.nowrap", { scope: "row" },
+        agent ? h("a", { href: hostLink({ namespace, id: agent }) }, name) : name,
+        h("div.minor", {}, joined(machine.serial, namespace))),
+      h("td.why", {}, presence(machine, absent.has(machine))),
+      h("td.wide", {}, h("div.mono", {}, machine.mac), h("div.minor", {}, machine.bmc)),
+      h("td", {}, h("div.row.apart", {}, powerBadge(machine), h("div.row", {}, switchButtons(machine, "small")))));
+  };
+  return [
+    heading(title, about, searchBox("Search the expected hosts", "Search by name, serial, MAC or BMC")),
+    h("div.row", { key: "filters", role: "group", "aria-label": "Filter by presence" },
+      filter("", "All", found.length),
+      filter("missing", "Missing", groups.get("missing")?.length ?? 0, "warn"),
+      filter("here", "Here", groups.get("here")?.length ?? 0, "good")),
+    listed.length
+      ? h("div.card", { key: "list" },
+          table([["Machine"], ["Roll call"], ["Boot MAC and BMC", "wide"], ["Power"]], rows.map(row)),
+          pager)
+      : noMatch("machine"),
+  ];
+}

@@ -1,0 +1,36 @@
+//! Switching a machine, by editing its BareMetalHost.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use muster_assisted_api::operator::Switch;
+use muster_assisted_api::resources::BareMetalHost;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::rest::error::{self, Body};
+use crate::rest::{ApiError, Bearer};
+
+/// The uid and the generation are those that the operator saw: another spec may have another machine's BMC.
+#[derive(Deserialize)]
+struct Request {
+    switch: Switch,
+    uid: String,
+    generation: i64,
+}
+
+pub(super) async fn switch(bearer: Bearer, body: Body) -> Result<Response, ApiError> {
+    let name = bearer.path("name");
+    let api = bearer.may::<BareMetalHost>("patch", bearer.path("namespace"), name).await?;
+    let Request { switch, uid, generation } = error::parse(body)?;
+    let refused = |why| ApiError::new(StatusCode::CONFLICT, why);
+    let machine = api.get(name).await?;
+    if machine.uid() != Some(uid) || machine.metadata.generation != Some(generation) {
+        return Err(refused("its BareMetalHost has changed meanwhile; look at it again"));
+    }
+    let mut patch = machine.power_patch(switch).map_err(refused)?;
+    patch["metadata"]["resourceVersion"] = machine.resource_version().into();
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    Ok(bearer.answer(StatusCode::OK, &json!({})))
+}

@@ -1,0 +1,111 @@
+//! What the lists show of each kind. `assets/types.d.ts` has the same shapes.
+
+use kube::ResourceExt;
+use muster_assisted_api::bare_metal::REBOOT;
+use muster_assisted_api::operator::{HostSummary, Switch, roll_call};
+use muster_assisted_api::resources::{
+    Agent, BareMetalHost, Condition, InfraEnv, InstallProfile, LocalReference, NodePool,
+};
+use serde::Serialize;
+use serde_json::json;
+
+/// An object that the console lists.
+pub(super) trait Listed {
+    /// The name of its list.
+    const LIST: &str;
+
+    fn row(&self) -> impl Serialize;
+}
+
+impl Listed for Agent {
+    const LIST: &str = "hosts";
+
+    fn row(&self) -> impl Serialize {
+        HostSummary::of(self)
+    }
+}
+
+impl Listed for InfraEnv {
+    const LIST: &str = "infraEnvs";
+
+    fn row(&self) -> impl Serialize {
+        let status = self.status.clone().unwrap_or_default();
+        json!({
+            "namespace": self.namespace(),
+            "name": self.name_any(),
+            "profile": LocalReference::name_in(&self.spec.install_profile_ref),
+            "approvesByItself": self.spec.agent_approval.as_ref().is_some_and(|it| it.auto_approve),
+            "isoURL": status.iso_download_url,
+            "ipxeURL": status.boot_artifacts.map(|artifacts| artifacts.ipxe_script),
+            "createdTime": status.created_time,
+            "image": Condition::find(&status.conditions, "ImageCreated"),
+        })
+    }
+}
+
+impl Listed for InstallProfile {
+    const LIST: &str = "profiles";
+
+    fn row(&self) -> impl Serialize {
+        let problem = self.profile().image.err();
+        json!({"namespace": self.namespace(), "name": self.name_any(), "problem": problem})
+    }
+}
+
+impl Listed for NodePool {
+    const LIST: &str = "pools";
+
+    fn row(&self) -> impl Serialize {
+        let status = self.status.clone().unwrap_or_default();
+        json!({
+            "namespace": self.namespace(),
+            "name": self.name_any(),
+            "cluster": self.spec.cluster_name,
+            "role": self.spec.role,
+            "profile": self.spec.install_profile_ref.name,
+            "wanted": self.spec.replicas,
+            "readyNodes": status.replicas,
+            "autoscaling": self.spec.autoscaling,
+            "version": status.version,
+            "ready": Condition::find(&status.conditions, "Ready"),
+            "unfit": status.unfit,
+        })
+    }
+}
+
+impl Listed for BareMetalHost {
+    const LIST: &str = "machines";
+
+    fn row(&self) -> impl Serialize {
+        let status = self.status.clone().unwrap_or_default();
+        let provisioned = Condition::find(&status.conditions, "Provisioned");
+        // Whether it is missing changes with its Agent, and is in the feed's overview.
+        let if_missing = roll_call([self], []).missing.pop();
+        let has_answered = self.is_managed()
+            && provisioned.is_some()
+            && if_missing.as_ref().is_none_or(|it| it.power != "unknown");
+        let fitting: &[_] = match self.spec.online {
+            true => &[("restart", Switch::Restart), ("off", Switch::Off)],
+            false => &[("on", Switch::On)],
+        };
+        let switches = fitting.iter().filter(|(_, switch)| self.power_patch(*switch).is_ok());
+        json!({
+            "namespace": self.namespace(),
+            "name": self.name_any(),
+            "generation": self.metadata.generation,
+            "mac": self.boot_mac(),
+            "serial": self.serial(),
+            "bmc": self.spec.bmc.as_ref().map(|bmc| &bmc.address),
+            "agent": status.agent,
+            "wantsPower": self.spec.online,
+            "isOn": has_answered.then_some(status.powered_on),
+            "isRestarting": self.annotations().contains_key(REBOOT),
+            "isRetired": self.is_retired(),
+            "bootsISO": self.infra_env().is_some() && !provisioned.is_some_and(Condition::is_true),
+            "needsConsent": provisioned.is_some_and(|it| it.reason == "ConsentNeeded"),
+            "whyMissing": if_missing.map(|it| it.reason),
+            "error": status.error_message,
+            "switches": switches.map(|(name, _)| name).collect::<Vec<_>>(),
+        })
+    }
+}

@@ -273,6 +273,10 @@ mod tests {
             patch["metadata"]["labels"],
             json!({"rack": "4", "old": null, labels::BARE_METAL_HOST: "w0"})
         );
-        assert_eq!(patch["metadata"]["annotations"][labels::MANUAL_APPROVAL], "");
+        agent.metadata.annotations =
+            serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
+        assert!(agent.paired_with().is_some() && !agent.is_approved_unseen());
+        agent.annotations_mut().remove(labels::MANUAL_APPROVAL);
+        assert!(agent.is_approved_unseen());
     }
 }

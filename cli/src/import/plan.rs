@@ -149,7 +149,10 @@ impl Display for Plan {
         for (names, what) in [
             (self.retired.clone(), "Retired, and left as they are"),
             (self.absent.clone(), "Stored but not in the file, and kept"),
-            (self.leftovers.clone(), "Deleted earlier, and now their networks are too"),
+            (
+                self.leftovers.clone(),
+                "Forgotten earlier; their networks are in the way, and are deleted",
+            ),
             (
                 self.names(|edit| is_driven(edit) && (!had_bmc(edit) || edit.fate.is_some())),
                 "Switched on if they are off, with the ISO unless they are installed. A running machine is restarted only with a separate consent",

@@ -112,11 +112,7 @@ async fn put<'a, K: Kind + 'a>(
         };
         outcome.map(drop).with_context(|| format!("cannot store the {} {name}", K::kind(&())))
     };
-    stream::iter(wanted)
-        .map(|object| put_one(object))
-        .buffer_unordered(WRITES_AT_ONCE)
-        .try_collect()
-        .await
+    stream::iter(wanted).map(put_one).buffer_unordered(WRITES_AT_ONCE).try_collect().await
 }
 
 /// Waits until the InfraEnv's ISO carries each of `networks` as it is wanted, or lacks it.

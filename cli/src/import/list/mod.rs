@@ -85,8 +85,8 @@ impl RackList {
             && cell(&Field::Mac).is_some_and(|mac| values::mac(mac).is_ok());
         let is_prose = first.contains(' ') && !first.contains([',', ';', '\t', '|']);
         let is_read = |it: &Column| it.field.is_some() && line.cells.contains_key(&it.index);
-        (first.starts_with('#') && !is_named)
-            || (first.trim_end_matches(':') == "total" && !is_named)
+        let is_aside = first.starts_with('#') || first.trim_end_matches(':') == "total";
+        (is_aside && !is_named)
             || (line.cells.len() == 1 && is_prose)
             || !self.header.columns.iter().any(is_read)
     }

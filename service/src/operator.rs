@@ -106,12 +106,15 @@ async fn store(
 /// The Agent, once its status reflects its spec.
 async fn settled(api: &Api<Agent>, name: &str) -> anyhow::Result<Agent> {
     let poll = async {
+        let mut pause = Duration::from_millis(50);
         loop {
             let agent = api.get_opt(name).await?.context("its Agent has been deleted")?;
             if agent.is_settled() {
                 return Ok(agent);
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(pause).await;
+            // Many decisions at once would otherwise keep a busy service from taking up any.
+            pause = (pause * 2).min(Duration::from_secs(1));
         }
     };
     let slow = "the service has not taken up the host's latest edit; is it running?";

@@ -18,8 +18,8 @@ use crate::rest::{ApiError, Bearer};
 
 const MAX_HOSTS: usize = 100;
 
-/// How many of a request's hosts are worked on at once.
-const PARALLEL: usize = 16;
+/// How many of a request's hosts are worked on at once. Installs start one at a time anyway.
+const PARALLEL: usize = 5;
 
 #[derive(Deserialize)]
 struct Request {

@@ -22,17 +22,17 @@ export const ACTIONS = {
 /** A preview shows every host, and nobody reads more. */
 export const MAX_HOSTS = 500;
 
-/** How many hosts go in one request. */
-const BATCH = 50;
+/** How many hosts go in one request. A decision waits for the service to take it up, and shows its progress. */
+const BATCH = { previews: 50, decisions: 10 };
 
 /** How long after the last key a field is previewed, in milliseconds. */
 const TYPING = 300;
 
-/** @type {(route: string, intent: Intent, chosen: Outcome[]) => AsyncGenerator<Outcome>} */
+/** @type {(route: keyof BATCH, intent: Intent, chosen: Outcome[]) => AsyncGenerator<Outcome>} */
 async function* send(route, intent, chosen) {
   for (const [namespace, all] of Map.groupBy(chosen, ({ host }) => host.namespace)) {
-    for (let start = 0; start < all.length; start += BATCH) {
-      const some = all.slice(start, start + BATCH);
+    for (let start = 0; start < all.length; start += BATCH[route]) {
+      const some = all.slice(start, start + BATCH[route]);
       const hosts = some.map(({ host, proposal }) => ({ id: host.id, seal: proposal?.seal }));
       /** @type {Omit<Outcome, "host">[]} */
       const answers = await ask(path("namespaces", namespace, route), { intent, hosts });
@@ -152,6 +152,7 @@ class Decision {
           ? this.againButton()
           : button(shown.length ? `${verb} ${counted(shown.length, "host")}` : verb, () => this.confirm(shown), {
               key: "confirm",
+              isOnce: true,
               class: isGrave ? "danger" : "primary",
               disabled: isStoring || !shown.length || this.typed.trim().toLowerCase() !== word.toLowerCase(),
             }),

@@ -58,7 +58,7 @@ function confirmSwitch(machine, way) {
     ],
     footer: [
       button("Cancel", () => closeDialog(), { disabled: isBusy }),
-      button(VERBS[way], confirm, { class: way === "on" ? "primary" : "danger", disabled: isBusy }),
+      button(VERBS[way], confirm, { class: way === "on" ? "primary" : "danger", isOnce: true, disabled: isBusy }),
     ],
   });
   openDialog(content);

@@ -46,9 +46,12 @@ export function table(columns, rows) {
  * One that is disabled keeps the focus, so that the keyboard does not lose its place.
  * @param {string} text
  * @param {() => unknown} act
- * @param {import("../dom.js").Props & {disabled?: boolean}} [props]
+ * @param {import("../dom.js").Props & {disabled?: boolean, isOnce?: boolean}} [props]
  */
-export function button(text, act, { disabled, ...props } = {}) {
-  const onclick = disabled ? null : act;
+export function button(text, act, { disabled, isOnce, ...props } = {}) {
+  // What is under the pointer after the first click of two has not been read.
+  const onclick = (/** @type {MouseEvent} */ event) => {
+    if (!disabled && !(isOnce && event.detail > 1)) act();
+  };
   return h("button", { key: text, type: "button", "aria-disabled": disabled && "true", onclick, ...props }, text);
 }

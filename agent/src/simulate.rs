@@ -16,7 +16,7 @@ use muster_assisted_api::orders::{
 use muster_assisted_api::static_network::StaticNetwork;
 use tokio::task::JoinSet;
 
-use crate::inventory::Machine as Survey;
+use crate::inventory::Survey;
 use crate::service::{Clock, Fault, Link, Service};
 use crate::session::{self, Attempt, Machine, Reporter, insist};
 

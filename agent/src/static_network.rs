@@ -8,7 +8,7 @@ use anyhow::Context;
 use muster_assisted_api::static_network::{AppliedNetwork, StaticNetwork};
 use muster_writer::network::{Network, NetworkError};
 
-use crate::inventory::Machine;
+use crate::inventory::Survey;
 use crate::live::Live;
 
 const NETWORKD_FOLDER: &str = "/run/systemd/network";
@@ -108,7 +108,7 @@ fn read(network: &StaticNetwork) -> Result<Network, NetworkError> {
 
 fn choose_for<'a>(
     networks: &'a [StaticNetwork],
-    machine: &Machine,
+    machine: &Survey,
 ) -> Option<(&'a StaticNetwork, Vec<String>)> {
     let present = machine.inventory.interfaces.iter().map(|nic| &nic.mac_address);
     choose(networks, &present.chain(&machine.identity.mac_addresses).cloned().collect::<Vec<_>>())
@@ -117,13 +117,13 @@ fn choose_for<'a>(
 /// The static network to carry into the installed system, if this host has one.
 pub fn carried(
     networks: &[StaticNetwork],
-    machine: &Machine,
+    machine: &Survey,
 ) -> Option<Result<Network, NetworkError>> {
     choose_for(networks, machine).map(|(chosen, _)| read(chosen))
 }
 
 /// Compares the host's static network with what its interfaces really have.
-pub fn report(networks: &[StaticNetwork], machine: &Machine) -> Option<AppliedNetwork> {
+pub fn report(networks: &[StaticNetwork], machine: &Survey) -> Option<AppliedNetwork> {
     let (chosen, mut problems) = choose_for(networks, machine)?;
     let present: Vec<&String> = machine
         .inventory
@@ -167,7 +167,7 @@ mod tests {
             .unwrap()
     }
 
-    fn machine(address: &str) -> Machine {
+    fn machine(address: &str) -> Survey {
         let (name, mac_address) = ("eno1np0".into(), "52:54:00:00:00:0a".into());
         let nic = Interface {
             name,
@@ -175,7 +175,7 @@ mod tests {
             ipv4_addresses: vec![address.into()],
             ..Interface::default()
         };
-        Machine {
+        Survey {
             inventory: Inventory { interfaces: vec![nic], ..Inventory::default() },
             identity: Default::default(),
         }

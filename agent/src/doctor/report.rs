@@ -5,14 +5,14 @@ use std::net::IpAddr;
 use muster_assisted_api::text::plain;
 
 use super::verdict::{Failure, skew};
-use crate::inventory::Machine;
+use crate::inventory::Survey;
 use crate::service::Standing;
 
 const COLUMNS: usize = 79;
 const LABEL: usize = 11;
 
 pub struct Report {
-    pub machine: Machine,
+    pub machine: Survey,
     pub addresses: Vec<(String, IpAddr)>,
     pub network_problems: Vec<String>,
     /// `None` where no running agent has told.

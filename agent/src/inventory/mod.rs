@@ -38,7 +38,7 @@ pub struct Arguments {
 
 /// What a survey found.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Machine {
+pub struct Survey {
     /// The hardware.
     pub inventory: Inventory,
     /// What tells it from other machines.
@@ -63,12 +63,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
 ///
 /// Each disk is claimed for an instant to learn whether it is in use, so a disk that the caller holds open
 /// exclusively is reported as in use.
-pub fn survey() -> Machine {
+pub fn survey() -> Survey {
     interpret::machine(&capture::machine())
 }
 
 /// The identity and the network alone. It opens no disk, so it is safe while one is being written.
-pub fn survey_without_disks() -> Machine {
+pub fn survey_without_disks() -> Survey {
     interpret::machine(&capture::without_disks())
 }
 

@@ -7,18 +7,21 @@ use muster_assisted_api::inventory::Disk;
 use muster_assisted_api::orders::{Receipt, Warrant};
 use muster_writer::erase::{self, Method, Stage};
 
-use super::confirm;
 use super::progress::{percent, supervise};
+use super::{confirm, next_boot};
 use crate::blocking::blocking;
+use crate::live::Live;
 use crate::service::Fault;
 use crate::session::{Attempt, Reporter};
 
 pub(super) async fn run(
     warrant: Warrant,
     disks: Vec<Disk>,
+    live: Option<Live>,
     reporter: &Reporter,
 ) -> Attempt<Receipt> {
-    let (disk, _) = blocking(move || confirm::open(&warrant, None, &disks)).await?;
+    let (identity, seen) = (warrant.disk.identity.clone(), disks.clone());
+    let (disk, held) = blocking(move || confirm::open(&warrant, None, &seen)).await?;
     reporter.begin().await?;
     let done = Arc::new(AtomicU8::new(0));
     let shown = Arc::clone(&done);
@@ -31,6 +34,9 @@ pub(super) async fn run(
             );
         });
         let receipt = receipt.map_err(|error| Fault::Final(error.to_string()))?;
+        if let Some(erased) = identity.find(&disks) {
+            next_boot::forget_disk(live, erased, &held, &disks);
+        }
         let because = receipt.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let verification = "every byte was read back as zero".into();
         let method = match receipt.method {

@@ -7,13 +7,13 @@ use muster_writer::first_boot::{File, FirstBoot, Kind};
 use muster_writer::network::{Interface, Link, Network};
 
 use super::{callback, site_settings};
-use crate::inventory::Machine;
+use crate::inventory::Survey;
 use crate::service::{Fault, Route};
 
 pub(super) fn gather(
     order: &InstallOrder,
     bundle: &InstallBundle,
-    machine: &Machine,
+    machine: &Survey,
     config: &AgentConfig,
     service: &Route,
 ) -> Result<FirstBoot, Fault> {
@@ -49,7 +49,7 @@ pub(super) fn gather(
 }
 
 /// Automatic addressing on each NIC that got an address that way. One that got none would hold up every boot.
-fn working_network(machine: &Machine) -> Network {
+fn working_network(machine: &Survey) -> Network {
     let nics = machine.inventory.interfaces.iter().filter(|nic| nic.kind == "physical");
     let addressed: Vec<_> = nics
         .filter(|nic| !nic.ipv4_addresses.is_empty() || !nic.ipv6_addresses.is_empty())

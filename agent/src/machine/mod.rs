@@ -46,7 +46,7 @@ impl ThisMachine {
 }
 
 impl Machine for ThisMachine {
-    async fn survey(&self) -> inventory::Machine {
+    async fn survey(&self) -> inventory::Survey {
         self.surveyed.store(blocking(inventory::change_token).await, Ordering::Relaxed);
         let mut machine = blocking(inventory::survey).await;
         machine.inventory.static_network =
@@ -110,7 +110,7 @@ impl Machine for ThisMachine {
 
     async fn erase(&self, order: &EraseOrder, reporter: &Reporter) -> Attempt<Receipt> {
         let disks = self.survey().await.inventory.disks;
-        erase::run(order.warrant.clone(), disks, reporter).await
+        erase::run(order.warrant.clone(), disks, self.live, reporter).await
     }
 
     async fn leave(&self, link: &Link, _: &InstallBundle) -> bool {

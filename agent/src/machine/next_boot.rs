@@ -1,4 +1,4 @@
-//! From a written disk to its first boot: the firmware's entry, the ISO and the reboot.
+//! What the machine boots next: the firmware's entries, the ISO and the reboot.
 
 use muster_assisted_api::inventory::Disk;
 use muster_writer::boot_entry;
@@ -32,11 +32,28 @@ fn add_boot_entry(
     let Some(variables) = live.and_then(Live::efi_variables) else {
         return Ok("The disk is written and verified".into());
     };
+    let dead = dead_partitions(chosen, before, disks);
+    let entry = boot_entry::install(variables, &DiskReader::open(&chosen.path)?, label, &dead)?;
+    Ok(format!(
+        "The disk is written and verified, and is UEFI's first boot entry, Boot{:04X}",
+        entry.number
+    ))
+}
+
+/// Takes an erased disk out of the firmware's menu. The erasure stands even if this fails.
+pub(super) fn forget_disk(live: Option<Live>, erased: &Disk, before: &Contents, disks: &[Disk]) {
+    let Some(variables) = live.and_then(Live::efi_variables) else { return };
+    if let Err(error) = boot_entry::prune(variables, &dead_partitions(erased, before, disks)) {
+        tracing::warn!("the UEFI boot entries of {} are still there: {error}", erased.path);
+    }
+}
+
+/// The GUIDs that `chosen` had, less those of any other disk: two copies of one image have the same.
+fn dead_partitions(chosen: &Disk, before: &Contents, disks: &[Disk]) -> Vec<Uuid> {
     let guids = |contents: &Contents| -> Vec<Uuid> {
         contents.partitions.iter().filter_map(|part| part.guid).collect()
     };
     let mut dead = guids(before);
-    // Two copies of one image have the same GUIDs, and the other disk's entries are not ours to remove.
     let others = disks.iter().filter(|disk| *disk != chosen);
     for other in
         others.filter(|disk| disk.contents.as_ref().is_some_and(|held| !held.signatures.is_empty()))
@@ -44,11 +61,7 @@ fn add_boot_entry(
         let alive = DiskReader::open(&other.path).and_then(|disk| contents::probe(&disk));
         dead.retain(|guid| alive.as_ref().is_ok_and(|alive| !guids(alive).contains(guid)));
     }
-    let entry = boot_entry::install(variables, &DiskReader::open(&chosen.path)?, label, &dead)?;
-    Ok(format!(
-        "The disk is written and verified, and is UEFI's first boot entry, Boot{:04X}",
-        entry.number
-    ))
+    dead
 }
 
 /// Ejects the ISO and reboots. Returns outside the live image, and if that fails.

@@ -15,7 +15,7 @@ use muster_assisted_api::text::plain;
 pub use retry::{Retry, insist};
 use tokio::sync::{Notify, mpsc};
 
-use crate::inventory::Machine as Survey;
+use crate::inventory::Survey;
 use crate::service::{Fault, Link, Service};
 
 /// How long the first poll waits for the first inventory. A host that does not poll within 15 s can lose its record.

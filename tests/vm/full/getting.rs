@@ -106,12 +106,16 @@ fn a_git_install_builds_its_image_and_installs_and_retires_a_host() {
 
     let preview = site.muster("host reinstall first --dry-run").succeed();
     assert!(preview.contains("ERASES") && preview.contains("the Muster install"), "{preview}");
+    let number = vm.run("debian", "efibootmgr | sed -n 's/^BootCurrent: //p'");
+    let entry = format!("ls /sys/firmware/efi/efivars/Boot{number}-*");
     drop(vm);
-    let _vm = machine.power_on();
+    let vm = machine.power_on();
+    crate::lab::eventually(|| vm.ssh("root", &entry).attempt());
     let receipt = site.muster("host retire first --disk SYSTEM --yes --wait").succeed();
     assert!(
         receipt.contains("partition 1: ext4") && receipt.contains("2.1 GB erased"),
         "{receipt}"
     );
+    assert!(vm.ssh("root", &entry).fail().contains("No such file"));
     Command::new("cmp").args(["--bytes=2048M", "/dev/zero"]).arg(&disk.path).succeed();
 }

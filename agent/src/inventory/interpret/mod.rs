@@ -22,10 +22,10 @@ pub use block::{health_protocol, is_memory_or_file, worth_opening};
 pub use disks::disk_numbered;
 pub use pci::PciRole;
 
-use super::Machine;
+use super::Survey;
 use super::facts::Capture;
 
-pub fn machine(capture: &Capture) -> Machine {
+pub fn machine(capture: &Capture) -> Survey {
     let smbios = smbios::Table::of(capture);
     let interfaces = network::interfaces(capture);
     let identity = Identity {
@@ -55,7 +55,7 @@ pub fn machine(capture: &Capture) -> Machine {
         bmc_v6address: bmc::ipv6(capture).map(|address| address.to_string()).unwrap_or_default(),
         details: details::machine(capture, &smbios),
     };
-    Machine { inventory, identity }
+    Survey { inventory, identity }
 }
 
 /// The first text that is not empty.

@@ -28,7 +28,7 @@ const BATCH = { previews: 50, decisions: 10 };
 /** How long after the last key a field is previewed, in milliseconds. */
 const TYPING = 300;
 
-/** @type {(route: keyof BATCH, intent: Intent, chosen: Outcome[]) => AsyncGenerator<Outcome>} */
+/** @type {(route: keyof typeof BATCH, intent: Intent, chosen: Outcome[]) => AsyncGenerator<Outcome>} */
 async function* send(route, intent, chosen) {
   for (const [namespace, all] of Map.groupBy(chosen, ({ host }) => host.namespace)) {
     for (let start = 0; start < all.length; start += BATCH[route]) {

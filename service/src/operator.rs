@@ -24,6 +24,15 @@ pub(crate) const CHANGED: &str =
 
 /// What `intent` would do to `agent`, or why it cannot be done.
 pub async fn propose(client: &Client, agent: &Agent, intent: &Intent) -> anyhow::Result<Proposal> {
+    let surroundings = surroundings(client, agent, intent).await?;
+    operator::propose(agent, &surroundings, intent).map_err(anyhow::Error::msg)
+}
+
+async fn surroundings(
+    client: &Client,
+    agent: &Agent,
+    intent: &Intent,
+) -> kube::Result<Surroundings> {
     let mut surroundings = Surroundings::default();
     if let Some(name) = agent.infra_env() {
         let infra_env = cluster::beside::<InfraEnv>(client, agent).get_opt(name).await?;
@@ -40,36 +49,50 @@ pub async fn propose(client: &Client, agent: &Agent, intent: &Intent) -> anyhow:
     }
     if let Some(name) = agent.paired_with() {
         let host = cluster::beside::<BareMetalHost>(client, agent).get_opt(name).await?;
-        // One that has since been given another machine's BMC must not be restarted for this one.
-        surroundings.bare_metal_host = host.filter(|host| {
-            host.status.as_ref().is_some_and(|status| {
-                status.agent == agent.metadata.name
-                    && status.observed_generation == host.metadata.generation
-            })
-        });
+        surroundings.bare_metal_host = host.filter(|host| host.is_paired_with(agent));
     }
-    operator::propose(agent, &surroundings, intent).map_err(anyhow::Error::msg)
+    Ok(surroundings)
 }
 
 /// Does what `shown` says, if the same decision would still do exactly that. Gives the Agent with its new status.
 pub async fn carry_out(client: &Client, shown: &Proposal) -> anyhow::Result<Agent> {
     let api = Api::<Agent>::namespaced(client.clone(), &shown.host.namespace);
     let mut agent = settled(&api, &shown.host.id).await?;
-    let fresh = propose(client, &agent, &shown.intent).await.context(CHANGED)?;
+    let surroundings = surroundings(client, &agent, &shown.intent).await?;
+    let fresh = operator::propose(&agent, &surroundings, &shown.intent);
+    let fresh = fresh.map_err(anyhow::Error::msg).context(CHANGED)?;
     ensure!(fresh.seal == shown.seal, CHANGED);
     let seen = agent.clone();
     for patch in &fresh.spec_patches {
         agent = store(&api, &seen, agent, patch).await?;
     }
-    if let Some((patch, name)) = fresh.bare_metal_patch.zip(seen.paired_with()) {
-        cluster::beside::<BareMetalHost>(client, &seen)
-            .patch(name, &PatchParams::default(), &Patch::Merge(patch))
-            .await
-            .with_context(|| {
-                format!("the decision is stored, and the BareMetalHost {name} is not told")
-            })?;
+    if let Some((patch, host)) = fresh.bare_metal_patch.zip(surroundings.bare_metal_host) {
+        tell(&cluster::beside(client, &seen), &host, patch).await.with_context(|| {
+            format!("the decision is stored, and the BareMetalHost {} is not told", host.name_any())
+        })?;
     }
     Ok(agent)
+}
+
+/// Patches a BareMetalHost, unless its spec is no longer that of `seen`: it may now name another machine.
+async fn tell(
+    api: &Api<BareMetalHost>,
+    seen: &BareMetalHost,
+    mut patch: Value,
+) -> anyhow::Result<()> {
+    for _ in 0..ATTEMPTS {
+        let host = api.get(&seen.name_any()).await?;
+        ensure!(
+            (host.uid(), host.metadata.generation) == (seen.uid(), seen.metadata.generation),
+            "it has been edited meanwhile"
+        );
+        patch["metadata"]["resourceVersion"] = host.resource_version().into();
+        match api.patch(&seen.name_any(), &PatchParams::default(), &Patch::Merge(&patch)).await {
+            Err(error) if cluster::has_code(&error, 409) => {}
+            stored => return Ok(stored.map(drop)?),
+        }
+    }
+    bail!("it keeps changing")
 }
 
 /// Patches the spec of `agent`, unless someone else has, or its disks are no longer those of `seen`.

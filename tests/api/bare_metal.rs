@@ -239,3 +239,26 @@ fn a_pool_that_shrinks_has_the_bmc_boot_the_host_into_discovery_once() {
         (None, 3)
     );
 }
+
+#[test]
+fn a_reinstall_does_not_restart_the_machine_that_its_bare_metal_host_names_by_now() {
+    let rack = Rack::new(|_| {});
+    rack.create(|_| {});
+    let host = rack.boot_agent();
+    let agent = rack.site.await_agent();
+    rack.site.await_stage(&agent, "Done");
+    rack.site.await_condition(HOST, "Provisioned", "True");
+    drop(host);
+    let power = || {
+        let preview = rack.site.muster("host reinstall worker-0 --dry-run").succeed();
+        preview.contains("RESTARTS")
+    };
+    assert!(power());
+
+    let silent = json!({"address": "redfish-virtualmedia+http://127.0.0.1:9/"});
+    rack.site.patch(HOST, json!({"bootMACAddress": "02:00:00:00:99:00", "bmc": silent}));
+    rack.await_status("errorType", "registration error");
+    assert!(!power());
+    rack.site.muster("host reinstall worker-0 --yes").succeed();
+    assert!(rack.site.get(HOST)["metadata"]["annotations"]["reboot.metal3.io"].is_null());
+}

@@ -97,10 +97,17 @@ fn an_answer_does_not_cover_what_changed_while_the_question_stood() {
     let (_hosts, site) = populated(&[], 1);
     site.await_agent();
     site.profile("other", &site.published("tiny.raw"), json!({}));
-    let session = "{ until grep -q 'Go ahead' shown; do sleep 0.1; done; muster infraenv set lab --profile other >&2; echo y; } |
-        script --quiet --flush --return --command 'muster host approve sim-0' shown";
-    assert!(site.shell(session).fail().contains("changed since the preview"));
-    assert_eq!(approved(&site), 0);
+    for change in [
+        "muster infraenv set lab --profile other",
+        r#"kubectl patch installprofile other --type merge -p '{"spec":{"requirements":{"worker":{"minCPU":1}}}}'"#,
+    ] {
+        let session = format!(
+            "rm -f shown; {{ until grep -qs 'Go ahead' shown; do sleep 0.1; done; {change} >&2; echo y; }} |
+            script --quiet --flush --return --command 'muster host approve sim-0' shown"
+        );
+        assert!(site.shell(&session).fail().contains("changed since the preview"), "{change}");
+        assert_eq!(approved(&site), 0);
+    }
 }
 
 #[test]

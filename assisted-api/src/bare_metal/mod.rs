@@ -9,7 +9,9 @@ use kube::ResourceExt;
 pub use pairing::{BmcFacts, HOSTNAME, ROLE, agent_patch, pair};
 pub use plan::{Action, Plan, Situation, plan};
 
-use crate::resources::{BareMetalHost, labels};
+use crate::operator::HostSummary;
+use crate::resources::{Agent, BareMetalHost, labels};
+use crate::text;
 
 /// Restarts the machine once, and is then removed. With a `/suffix` it keeps the machine off for as long as it is there.
 pub const REBOOT: &str = "reboot.metal3.io";
@@ -86,6 +88,19 @@ impl BareMetalHost {
             .as_deref()
             .filter(|mac| !mac.is_empty())
             .map(str::to_ascii_lowercase)
+    }
+
+    /// Whether its BMC is still that of the machine of `agent`. Its status keeps the last Agent's name after it is
+    /// pointed at another machine, for as long as the new BMC does not answer.
+    pub fn is_paired_with(&self, agent: &Agent) -> bool {
+        let is_named = self.status.as_ref().is_some_and(|status| {
+            status.agent == agent.metadata.name
+                && status.observed_generation == self.metadata.generation
+        });
+        let has = |mac: String| {
+            HostSummary::of(agent).macs.iter().any(|own| text::is_same_mac(own, &mac))
+        };
+        is_named && self.boot_mac().is_some_and(has)
     }
 
     /// Whether the operator has given a consent that is not spent yet.

@@ -1,5 +1,6 @@
 //! A decision about one host, worked out in full before anything is stored.
 
+use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -155,7 +156,12 @@ pub fn propose(
     let Proposal { profile, role, hostname, spec_patches, bare_metal_patch, .. } = &proposal;
     let holdings: Vec<_> = proposal.erases.iter().map(|disk| &disk.holds).collect();
     let (disks, system) = ((&agent.metadata.uid, pinned, holdings), (profile, role, hostname));
-    let effect = json!([disks, system, proposal.power, spec_patches, bare_metal_patch]);
+    // A name says little: the profile may have got another image, and the BareMetalHost another BMC.
+    let edition = |object: &ObjectMeta| (object.uid.clone(), object.generation);
+    let image = profile.as_ref().and(surroundings.profile.as_ref()).map(|it| edition(&it.metadata));
+    let machine = bare_metal_patch.as_ref().zip(surroundings.bare_metal_host.as_ref());
+    let machine = machine.map(|(patch, host)| (patch, edition(&host.metadata)));
+    let effect = json!([disks, system, image, proposal.power, spec_patches, machine]);
     proposal.seal = Secret::new(effect.to_string()).hash();
     Ok(proposal)
 }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
 use muster_assisted_api::operator::roll_call;
-use muster_assisted_api::resources::NodePool;
+use muster_assisted_api::resources::{Agent, NodePool};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc, watch};
@@ -21,6 +21,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::rights::Rights;
 use super::rows::Listed;
+use crate::access::Operators;
 use crate::cluster::{self, Mirror};
 use crate::hosts::Hosts;
 use crate::rest::{ApiError, Bearer};
@@ -114,12 +115,15 @@ impl Feed {
                 () = sleep_until(heartbeat) => {}
                 () = self.lines.closed() => break,
             }
-            if Instant::now() >= heartbeat {
+            let is_due = Instant::now() >= heartbeat;
+            if is_due {
                 heartbeat = Instant::now() + HEARTBEAT;
                 self.rights.forget();
             }
-            // Before every change, so that a revoked token learns nothing more.
-            self.rights.bearer.check_again().await?;
+            // Before every change, so that a revoked token learns nothing more. A cluster's reviews are rationed.
+            if is_due || matches!(self.rights.bearer.site.operators, Operators::Tokens(_)) {
+                self.rights.bearer.check_again().await?;
+            }
         }
         Ok(())
     }
@@ -138,6 +142,7 @@ impl Feed {
         let overview = json!({
             "mayDecideIn": self.rights.namespaces("patch", &agents).await?,
             "maySwitchIn": self.rights.namespaces("patch", &machines).await?,
+            "seesEveryHost": self.rights.allow::<Agent>("list", "").await?,
             "isReadOnly": self.rights.bearer.grant.is_read_only,
             "onlyNamespace": self.rights.bearer.grant.namespace,
             "expected": call.expected,
@@ -207,8 +212,6 @@ fn differences<'a, K: Resource>(
 
 #[cfg(test)]
 mod tests {
-    use muster_assisted_api::resources::Agent;
-
     use super::*;
 
     #[test]

@@ -56,7 +56,11 @@ impl Rights {
         Ok(open)
     }
 
-    async fn allow<K>(&mut self, verb: &'static str, namespace: &str) -> Result<bool, ApiError>
+    pub(super) async fn allow<K>(
+        &mut self,
+        verb: &'static str,
+        namespace: &str,
+    ) -> Result<bool, ApiError>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {

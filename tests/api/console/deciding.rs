@@ -123,3 +123,43 @@ fn a_preview_that_went_stale_is_refused_and_a_failed_install_is_retried() {
     assert_ne!(host.await_install(), first);
     browser.assert_well_behaved();
 }
+
+#[test]
+fn what_is_left_of_a_bulk_decision_shows_what_it_still_asks_for() {
+    let site = site_with_user_data(&[]);
+    let (browser, hosts) = (console(&site), [1, 2].map(|number| Puppet::enrol(&site, number)));
+    let holding = |name, label| json!({"hostname": name, "disks": [used_disk("sda", label), used_disk("sdb", "data")]});
+    hosts[0].report_inventory(&holding("first", "old"));
+    hosts[1].report_inventory(&holding("second", "old"));
+    browser.await_text("tbody", "second");
+    browser.click("Select every host");
+    browser.click("Retire…");
+    browser.click("Erase every disk");
+    browser.fill("This cannot be undone", "erase 4 disks");
+    hosts[1].report_inventory(&holding("second", "new"));
+    browser.click("Retire 2 hosts");
+    browser.click("Preview again");
+    browser.await_text("dialog", "2 disks will be erased");
+    browser.click("Erase every disk");
+    browser.click("Erase sda");
+    browser.await_text("dialog", "Not touched: sdb");
+    browser.assert_well_behaved();
+}
+
+#[test]
+fn closing_the_dialog_stops_a_bulk_decision_and_says_how_far_it_got() {
+    let (_hosts, site) = populated(&[], 12);
+    let (_, browser) = (site.await_agents(12), console(&site));
+    browser.await_text("[aria-label='Filter by state']", "Needs approval\n12");
+    browser.click("Select every host");
+    browser.click("Approve…");
+    browser.await_text("dialog", "12 disks will be erased");
+    // In one go, so that no answer can come between the two.
+    let both = "const dialog = document.querySelector('dialog');
+        dialog.querySelector('footer button:last-child').click();
+        dialog.querySelector('footer button').click()";
+    browser.run(both, "");
+    browser.await_text(".toast", "Approved 10 hosts. 2 hosts were left out.");
+    let approved = site.kubectl("get agents -o jsonpath={.items[*].spec.approved}").succeed();
+    assert_eq!(approved.matches("true").count(), 10);
+}

@@ -5,7 +5,7 @@ import { isDialogOpen } from "./dialogs/frame.js";
 /** @type {(key: string, from: Element) => Element | null | undefined} Where `key` takes the focus, if anywhere. */
 function destination(key, from) {
   const isTick = from.matches("[type=checkbox]");
-  const same = isTick ? "[type=checkbox]" : "a";
+  const same = isTick ? "[type=checkbox]" : from.id === "search" ? "[type=checkbox], a" : "a";
   const row = from.closest("tr");
   switch (key) {
     case "/":

@@ -8,6 +8,7 @@ const TERMS = [
   ["; set spec.approved to true", ""],
   ["set spec.replaceInstallID to that id", "reinstall it"],
   [/set spec\.installGeneration to \d+/, "retry or reinstall it"],
+  ["or withdraw the approval", "or stop it with `muster host withdraw`"],
   ["set spec.role", "an approval gives it one"],
   ["set spec.installProfileRef", "approve it with a profile"],
   ["set spec.allowLabelClash", "approve it with the clash allowed"],

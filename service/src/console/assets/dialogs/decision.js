@@ -7,7 +7,7 @@ import { counted, sentence } from "../format.js";
 import { redraw } from "../redraw.js";
 import { button, note } from "../views/parts.js";
 import { hostRoute } from "../watched-host.js";
-import { closeDialog, openDialog, toast } from "./frame.js";
+import { closeDialog, isDialogOpen, openDialog, toast } from "./frame.js";
 import { losesData, outcomeList, summary } from "./proposal.js";
 import { clashField, wishFields } from "./wishes.js";
 
@@ -28,10 +28,10 @@ const BATCH = { previews: 50, decisions: 10 };
 /** How long after the last key a field is previewed, in milliseconds. */
 const TYPING = 300;
 
-/** @type {(route: keyof typeof BATCH, intent: Intent, chosen: Outcome[]) => AsyncGenerator<Outcome>} */
-async function* send(route, intent, chosen) {
+/** @type {(route: keyof typeof BATCH, intent: Intent, chosen: Outcome[], isWanted: () => boolean) => AsyncGenerator<Outcome>} */
+async function* send(route, intent, chosen, isWanted) {
   for (const [namespace, all] of Map.groupBy(chosen, ({ host }) => host.namespace)) {
-    for (let start = 0; start < all.length; start += BATCH[route]) {
+    for (let start = 0; start < all.length && isWanted(); start += BATCH[route]) {
       const some = all.slice(start, start + BATCH[route]);
       const hosts = some.map(({ host, proposal }) => ({ id: host.id, seal: proposal?.seal }));
       /** @type {Omit<Outcome, "host">[]} */
@@ -78,12 +78,15 @@ class Decision {
     redraw();
   };
 
+  /** Closing the dialog stops a decision, after the hosts that have been sent. */
+  isOpen = () => isDialogOpen(this.content);
+
   async preview() {
     const { intent, hosts } = this;
     try {
       const outcomes = [];
       if (hosts.length === 1) this.disks = /** @type {Details} */ (await ask(hostRoute(hosts[0]))).disks;
-      for await (const outcome of send("previews", intent, hosts.map((host) => ({ host })))) {
+      for await (const outcome of send("previews", intent, hosts.map((host) => ({ host })), this.isOpen)) {
         if (intent !== this.intent) return;
         outcomes.push(outcome);
       }
@@ -101,7 +104,7 @@ class Decision {
     this.isStoring = true;
     redraw();
     try {
-      for await (const outcome of send("decisions", this.intent, shown)) {
+      for await (const outcome of send("decisions", this.intent, shown, this.isOpen)) {
         if (outcome.refusal) refused.push(outcome);
         else this.stored = done.push(outcome.host);
         redraw();
@@ -111,7 +114,11 @@ class Decision {
     }
     Object.assign(this, { isStoring: false, outcomes: undefined, outdated: [], refused });
     this.onDone(done);
-    if (done.length) toast(`${ACTIONS[this.intent.action].done} ${named(done)}.`);
+    const rest = shown.length - done.length;
+    toast([
+      done.length > 0 && `${ACTIONS[this.intent.action].done} ${named(done)}.`,
+      !this.isOpen() && (this.trouble ? sentence(this.trouble) : rest > 0 && leftOut(rest)),
+    ].filter(Boolean).join(" "));
     if (done.length === shown.length) closeDialog(this.content);
     else this.hosts = this.hosts.filter((host) => !done.includes(host));
     redraw();
@@ -123,10 +130,9 @@ class Decision {
     const { verb } = ACTIONS[intent.action];
     const title = `${verb} ${named(hosts)}`;
     if (refused) {
-      const count = `${counted(refused.length, "host")} ${refused.length === 1 ? "was" : "were"} left out.`;
       return {
         title,
-        body: [alert(trouble ? sentence(trouble) : count), refused.length > 0 && outcomeList(refused)],
+        body: [alert(trouble ? sentence(trouble) : leftOut(refused.length)), refused.length > 0 && outcomeList(refused)],
         footer: [button("Close", () => closeDialog(), { key: "cancel" }), this.againButton()],
       };
     }
@@ -139,22 +145,21 @@ class Decision {
       : outcomes ? (shown.length ? summary(proposals) : "Nothing can be done as it stands.") : !trouble && "Working out what would happen…";
     return {
       title,
-      isBusy: isStoring,
       body: [
         h("fieldset", { disabled: isStoring }, wishFields(intent, hosts, this.disks, this.change), clashField(intent, listed, this.change)),
         trouble ? alert(sentence(trouble)) : listed.length > 0 && h("div", { key: "preview", class: !outcomes && "outdated" }, outcomeList(listed)),
-        word && this.wordField(word),
       ],
       footer: [
+        word && this.wordField(word),
         h("p", { role: "status" }, status),
-        button("Cancel", () => closeDialog(), { key: "cancel", disabled: isStoring }),
+        button(isStoring ? "Stop" : "Cancel", () => closeDialog(), { key: "cancel", isOnce: true }),
         trouble
           ? this.againButton()
           : button(shown.length ? `${verb} ${counted(shown.length, "host")}` : verb, () => this.confirm(shown), {
               key: "confirm",
               isOnce: true,
               class: isGrave ? "danger" : "primary",
-              disabled: isStoring || !shown.length || this.typed.trim().toLowerCase() !== word.toLowerCase(),
+              disabled: isStoring || !shown.length || asRead(this.typed) !== asRead(word),
             }),
       ],
     };
@@ -179,6 +184,12 @@ class Decision {
 
 /** @type {(hosts: Host[]) => string} */
 const named = (hosts) => (hosts.length === 1 ? nameOf(hosts[0]) : counted(hosts.length, "host"));
+
+/** @type {(count: number) => string} */
+const leftOut = (count) => `${counted(count, "host")} ${count === 1 ? "was" : "were"} left out.`;
+
+/** @type {(text: string) => string} A page shows several spaces as one. */
+const asRead = (text) => text.trim().replaceAll(/\s+/g, " ").toLowerCase();
 
 /** @type {(text: string) => Child} */
 const alert = (text) => h("div", { key: "alert", role: "alert" }, note("bad", text));

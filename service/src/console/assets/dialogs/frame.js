@@ -12,7 +12,8 @@ const TOAST = 8000;
 let open;
 let [message, timer] = ["", 0];
 
-export const isDialogOpen = () => open !== undefined;
+/** @param {() => Content} [only] */
+export const isDialogOpen = (only = open) => open !== undefined && only === open;
 
 /** @param {() => Content} content Asked again at every drawing. */
 export function openDialog(content) {
@@ -44,10 +45,10 @@ export function dialogView() {
     },
     onclose: () => closeDialog(content),
   };
-  // The title takes the first focus, so that a stray Enter confirms nothing.
+  // The body takes the first focus, so that the keys scroll it and a stray Enter confirms nothing.
   return h("dialog.card", props,
-    h("header", {}, h("h2", { id: "dialog-title", tabindex: -1, autofocus: true }, title)),
-    h("div.body.stack", {}, body),
+    h("header", {}, h("h2", { id: "dialog-title" }, title)),
+    h("div.body.stack", { id: "dialog-body", role: "group", "aria-labelledby": "dialog-title", tabindex: 0, autofocus: true }, body),
     h("footer.row", {}, footer));
 }
 
@@ -56,7 +57,7 @@ export function showDialog() {
   const dialog = document.querySelector("dialog");
   if (dialog && !dialog.open) dialog.showModal();
   // The control that had the focus has gone.
-  if (document.activeElement === document.body) document.getElementById("dialog-title")?.focus();
+  if (document.activeElement === document.body) document.getElementById("dialog-body")?.focus();
 }
 
 /** @param {string} text */

@@ -26,11 +26,20 @@ function effect({ bootsISO }, way) {
   return bootsISO ? `Whatever runs on it loses its power at once. ${iso}` : `${shutdown} It then boots again.`;
 }
 
+/** @type {(machine: Machine, way: Switch) => Child} */
+function consequences(machine, way) {
+  const host = live.lists.hosts.find((it) => it.namespace === machine.namespace && it.id === machine.agent);
+  const isWriting = way !== "on" && (host?.standing === "Installing" || host?.standing === "Erasing");
+  return [
+    h("p", {}, effect(machine, way)),
+    facts({ BMC: machine.bmc, "Boot MAC": machine.mac, Serial: host?.serial, Pool: host?.pool && `${host.pool}; its node is not drained` }),
+    isWriting && note("warn", "A disk is being written.", "That is interrupted."),
+  ];
+}
+
 /** @type {(machine: Machine, way: Switch) => void} */
 function confirmSwitch(machine, way) {
   const { uid, generation, namespace, name } = machine;
-  const host = live.lists.hosts.find((it) => it.namespace === namespace && it.id === machine.agent);
-  const isWriting = way !== "on" && (host?.standing === "Installing" || host?.standing === "Erasing");
   let [isBusy, refusal] = [false, ""];
 
   async function confirm() {
@@ -51,9 +60,7 @@ function confirmSwitch(machine, way) {
     isNarrow: true,
     isBusy,
     body: [
-      h("p", {}, effect(machine, way)),
-      facts({ BMC: machine.bmc, "Boot MAC": machine.mac, Serial: host?.serial, Pool: host?.pool && `${host.pool}; its node is not drained` }),
-      isWriting && note("warn", "A disk is being written.", "That is interrupted."),
+      consequences(live.lists.machines.find((it) => it.uid === uid && it.generation === generation) ?? machine, way),
       refusal && h("div", { role: "alert" }, note("bad", "Not switched.", sentence(refusal))),
     ],
     footer: [

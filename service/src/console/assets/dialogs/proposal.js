@@ -39,7 +39,7 @@ export function outcomeList(outcomes) {
 /** @type {(host: Host, beside: Child) => Child} */
 const title = (host, beside) =>
   h("div.row.apart", {},
-    h("div", {}, h("strong", {}, nameOf(host)), " ", h("span.quiet", {}, joined(host.serial, host.model, host.namespace))),
+    h("div", {}, h("strong", {}, nameOf(host)), " ", h("span.quiet", {}, joined(host.serial || host.id, host.model, host.addresses[0], host.namespace))),
     beside);
 
 /** @type {(host: Host, why: string) => Child} */

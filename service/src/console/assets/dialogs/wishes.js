@@ -38,6 +38,7 @@ export function wishFields(intent, hosts, disks, change) {
   const text = (name, label, placeholder) =>
     field(name, label, h("input", {
       id: `wish-${name}`,
+      value: intent[name] ?? "",
       placeholder,
       maxlength: 253,
       autocomplete: "off",
@@ -50,12 +51,11 @@ export function wishFields(intent, hosts, disks, change) {
   return h("div.fields", { key: "wishes" },
     choice("profile", "Profile", "Default", [...profiles].map((name) => [name])),
     choice("role", "Role", "Default", [["worker"], ["master"], ["arbiter"]]),
-    hosts.length === 1
-      ? [
-          choice("disk", "Disk", "Default", usable.map((disk) => [disk.id, `${disk.name} · ${describe(disk)}`])),
-          text("hostname", "Hostname", hosts[0].hostname),
-        ]
-      : text("disk", "Disk", "Default, or such as /dev/sda"));
+    // One host may be what is left of many, for which a disk's name was typed.
+    hosts.length === 1 && (!intent.disk || usable.some((disk) => disk.id === intent.disk))
+      ? choice("disk", "Disk", "Default", usable.map((disk) => [disk.id, `${disk.name} · ${describe(disk)}`]))
+      : text("disk", "Disk", "Default, or such as /dev/sda"),
+    hosts.length === 1 && text("hostname", "Hostname", hosts[0].hostname));
 }
 
 /** @type {(intent: Intent, hosts: Host[], disks: Disk[], change: Change) => Child} None is ticked to begin with. */
@@ -63,7 +63,7 @@ function erasures({ disks: named = [], allDisks = false }, hosts, disks, change)
   // The disks of a host that runs its own system are named once it is in the live image.
   if (!hosts.some((host) => host.isConnected)) return null;
   return h("div.stack.tight", { key: "wishes", role: "group", "aria-label": "Disks to erase" },
-    hosts.length > 1
+    hosts.length > 1 || allDisks
       ? tick(allDisks, () => change({ allDisks: !allDisks }), "Erase every disk that can be written and is not on a SAN")
       : disks.map((disk) => {
           const isNamed = named.includes(disk.id);

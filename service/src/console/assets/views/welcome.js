@@ -23,6 +23,9 @@ export function firstSteps() {
 
 export function welcome() {
   const [infraEnv] = live.lists.infraEnvs;
+  if (!infraEnv && !live.overview?.seesEveryHost && !live.overview?.onlyNamespace) {
+    return empty("No hosts that this token may see", "The cluster's RBAC must let it list Agents, in all namespaces or in some.");
+  }
   const which = infraEnv ? `${infraEnv.name} -n ${infraEnv.namespace}` : "lab";
   return empty(
     "No hosts yet",

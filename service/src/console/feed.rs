@@ -121,7 +121,7 @@ impl Feed {
                 self.rights.forget();
             }
             // Before every change, so that a revoked token learns nothing more. A cluster's reviews are rationed.
-            if is_due || matches!(self.rights.bearer.site.operators, Operators::Tokens(_)) {
+            if is_due || matches!(*self.rights.bearer.site.operators, Operators::Tokens(_)) {
                 self.rights.bearer.check_again().await?;
             }
         }

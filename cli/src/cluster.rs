@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::connection::{Connection, Site};
 use crate::objects::{self, Objects, label};
-use crate::output::print;
+use crate::output::{self, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -82,7 +82,7 @@ pub(crate) struct KubeconfigArguments {
 pub(crate) async fn kubeconfig(arguments: KubeconfigArguments) -> anyhow::Result<()> {
     let Site { client, namespace, .. } = arguments.connection.open().await?;
     let text = muster_service::cluster_kubeconfig(&client, &namespace, &arguments.cluster).await?;
-    print(text.expose())
+    output::print_secret(text.expose())
 }
 
 pub(crate) async fn run(

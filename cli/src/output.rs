@@ -1,6 +1,9 @@
 //! What a command prints on standard output.
 
+use std::fs::{File, Permissions};
 use std::io::{Write, stdout};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
 
 use serde::Serialize;
 
@@ -38,6 +41,15 @@ impl Output {
 pub(crate) fn print(text: &str) -> anyhow::Result<()> {
     let mut out = stdout();
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
+}
+
+/// Prints credentials. The shell makes a file that everyone can read, so that is changed first.
+pub(crate) fn print_secret(text: &str) -> anyhow::Result<()> {
+    let out = File::from(stdout().as_fd().try_clone_to_owned()?);
+    if out.metadata()?.is_file() && out.set_permissions(Permissions::from_mode(0o600)).is_err() {
+        eprintln!("The output holds credentials, and others may be able to read its file.");
+    }
+    print(text)
 }
 
 /// `1 host`, `2 hosts`.

@@ -1,11 +1,10 @@
 //! `muster token`.
 
-use std::io::{Write, stdout};
-
 use clap::Subcommand;
 use muster_service::Grant;
 
 use crate::connection::Connection;
+use crate::output::{print, print_secret};
 use crate::table;
 
 #[derive(clap::Args)]
@@ -45,7 +44,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // Whoever names a namespace here must not be handed a token for all of them.
     let named = arguments.connection.namespace.clone();
     let site = arguments.connection.open().await?;
-    let output = match arguments.command {
+    match arguments.command {
         Command::Create { name, read_only, only_namespace, server } => {
             let mut grant = Grant::default();
             (grant.is_read_only, grant.namespace) = (read_only, only_namespace.or(named));
@@ -53,12 +52,8 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
             let certificates = site.config.root_cert.iter().flatten();
             let ca: String = certificates.map(|der| muster_service::pem(der)).collect();
             let namespace = grant.namespace.as_deref().unwrap_or(&site.namespace);
-            muster_service::kubeconfig(
-                &server.unwrap_or_else(|| site.server()),
-                &ca,
-                &token,
-                namespace,
-            )?
+            let server = server.unwrap_or_else(|| site.server());
+            print_secret(&muster_service::kubeconfig(&server, &ca, &token, namespace)?)
         }
         Command::List => {
             let rows = muster_service::list_tokens(&site.client).await?.into_iter().map(
@@ -67,12 +62,11 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
                     [name, access.into(), grant.namespace.unwrap_or_else(|| "(all)".into())]
                 },
             );
-            table::render(["NAME", "ACCESS", "NAMESPACE"], rows)
+            print(&table::render(["NAME", "ACCESS", "NAMESPACE"], rows))
         }
         Command::Revoke { name } => {
             muster_service::revoke_token(&site.client, &name).await?;
-            format!("The token {name} is revoked.\n")
+            print(&format!("The token {name} is revoked.\n"))
         }
-    };
-    Ok(stdout().write_all(output.as_bytes())?)
+    }
 }

@@ -3,7 +3,7 @@
 use muster_redfish::mock::{Boot, Fault, MockBmc, MockOptions, PASSWORD, Quirk, Truth, USERNAME};
 use serde_json::{Value, json};
 
-use crate::lab::{Daemon, Run, Site, eventually, eventually_says};
+use crate::lab::{Agent, Daemon, Run, Site, eventually, eventually_says};
 
 /// That of the first imaginary host.
 const MAC: &str = "02:00:00:00:00:00";
@@ -55,6 +55,17 @@ impl Rack {
 
     pub(super) fn boot_agent(&self) -> Daemon {
         self.site.simulate("host", &self.site.config("lab"), "--hosts 1")
+    }
+
+    /// Leaves the machine running its installed system.
+    fn install(&self) -> Agent {
+        self.create(|_| {});
+        self.await_truth(|truth| truth.running);
+        let _host = self.boot_agent();
+        let agent = self.site.await_agent();
+        self.site.await_stage(&agent, "Done");
+        self.site.await_condition(HOST, "Provisioned", "True");
+        agent
     }
 
     #[track_caller]
@@ -243,12 +254,7 @@ fn a_pool_that_shrinks_has_the_bmc_boot_the_host_into_discovery_once() {
 #[test]
 fn a_reinstall_does_not_restart_the_machine_that_its_bare_metal_host_names_by_now() {
     let rack = Rack::new(|_| {});
-    rack.create(|_| {});
-    let host = rack.boot_agent();
-    let agent = rack.site.await_agent();
-    rack.site.await_stage(&agent, "Done");
-    rack.site.await_condition(HOST, "Provisioned", "True");
-    drop(host);
+    rack.install();
     let power = || {
         let preview = rack.site.muster("host reinstall worker-0 --dry-run").succeed();
         preview.contains("RESTARTS")
@@ -261,4 +267,53 @@ fn a_reinstall_does_not_restart_the_machine_that_its_bare_metal_host_names_by_no
     assert!(!power());
     rack.site.muster("host reinstall worker-0 --yes").succeed();
     assert!(rack.site.get(HOST)["metadata"]["annotations"]["reboot.metal3.io"].is_null());
+}
+
+#[test]
+fn a_reinstall_or_a_retirement_says_what_it_erases_and_can_be_called_off() {
+    let rack = Rack::new(|_| {});
+    let (site, agent) = (&rack.site, rack.install());
+    // So that each restart stays asked for.
+    rack.bmc.set_faults(&[Fault::Silent]);
+    let is_restarting = || !site.get(HOST)["metadata"]["annotations"]["reboot.metal3.io"].is_null();
+    let preview = site.muster("host retire worker-0 --all-disks --dry-run").succeed();
+    assert!(preview.contains("THEN ERASES") && preview.contains("1 NOT BLANK"), "{preview}");
+    assert!(!preview.contains("keeps"), "{preview}");
+    assert!(
+        site.muster("host retire worker-0 --disk TYPO --yes").fail().contains("matches no disk")
+    );
+    assert!(!is_restarting());
+
+    for decision in ["reinstall worker-0 --yes", "retire worker-0 --all-disks --yes"] {
+        let _asked =
+            Daemon::start(&mut site.muster(&format!("host {decision}")), &site.path("asked.log"));
+        eventually(|| is_restarting().then_some(()).ok_or(decision.into()));
+        site.muster("host withdraw worker-0").succeed();
+        assert!(!is_restarting(), "{decision}");
+        eventually_says("Installed", || site.muster("host list").succeed());
+        let spec = site.get(&agent.object())["spec"].take();
+        assert!(spec["erase"].is_null() && spec["replaceInstallID"].is_null(), "{spec}");
+        assert!(site.muster("host approve worker-0 --yes").fail().contains("has been installed"));
+    }
+}
+
+#[test]
+fn a_bmc_that_has_another_machine_is_not_switched_off() {
+    let rack = Rack::new(|options| options.running = true);
+    rack.create(|host| host["metadata"]["annotations"]["muster.internal/serial"] = "OTHER".into());
+    rack.site.await_condition(HOST, "Provisioned", "OTHER is expected");
+    assert!(rack.site.muster("host power off w0 --yes").fail().contains("another machine's"));
+    assert!(rack.bmc.truth().running);
+}
+
+#[test]
+fn an_expected_hosts_name_is_not_taken_for_the_start_of_an_id() {
+    let rack = Rack::new(|_| {});
+    let name = rack.install().id[..4].to_owned();
+    let spec = json!({"online": true, "bootMACAddress": "02:00:00:00:99:00"});
+    rack.site.apply(&json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": name}, "spec": spec}));
+    for command in ["power off", "reinstall", "forget"] {
+        let refusal = rack.site.muster(&format!("host {command} {name} --yes")).fail();
+        assert!(refusal.contains("and the expected host"), "{refusal}");
+    }
 }

@@ -192,3 +192,11 @@ fn a_copy_of_an_infra_envs_secret_in_another_namespace_gets_neither_its_hosts_no
     assert!(copy["token"] == config["token"] && copy["infra_env_id"] != config["infra_env_id"]);
     assert_ne!(site.iso_url("lab"), url);
 }
+
+#[test]
+fn a_saved_token_is_private_and_works_by_any_name_of_the_service() {
+    let site = Site::start();
+    let script = "umask 022; muster token create me --server https://127.0.0.9:8443 >me
+        export KUBECONFIG=me; kubectl get agents >&2; muster host list >&2; stat -c %a me";
+    assert_eq!(site.shell(script).succeed(), "600");
+}

@@ -93,14 +93,13 @@ impl BareMetalHost {
     /// Whether its BMC is still that of the machine of `agent`. Its status keeps the last Agent's name after it is
     /// pointed at another machine, for as long as the new BMC does not answer.
     pub fn is_paired_with(&self, agent: &Agent) -> bool {
-        let is_named = self.status.as_ref().is_some_and(|status| {
-            status.agent == agent.metadata.name
-                && status.observed_generation == self.metadata.generation
-        });
-        let has = |mac: String| {
-            HostSummary::of(agent).macs.iter().any(|own| text::is_same_mac(own, &mac))
-        };
-        is_named && self.boot_mac().is_some_and(has)
+        let is_named = self.status.as_ref().is_some_and(|it| it.agent == agent.metadata.name);
+        is_named && self.has_port_of(&HostSummary::of(agent))
+    }
+
+    /// Whether its boot MAC address is one of `host`.
+    pub fn has_port_of(&self, host: &HostSummary) -> bool {
+        self.boot_mac().is_some_and(|mac| host.macs.iter().any(|own| text::is_same_mac(own, &mac)))
     }
 
     /// Whether the operator has given a consent that is not spent yet.

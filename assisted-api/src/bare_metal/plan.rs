@@ -106,13 +106,15 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
         // A BMC that will not eject must still be able to switch the machine.
         _ if eject.is_some() && !has_failed => eject,
         _ if !is_on && reboots_once => Some(Action::EndReboot),
+        // The BMC may be another machine's.
+        _ if situation.agent.is_err() => None,
         _ if is_on
             && may_power_off
             && (reboots_once || is_recalled)
             && wants_iso
             && !is_held_off =>
         {
-            (has_iso && situation.agent.is_ok()).then_some(Action::RestartIntoIso)
+            has_iso.then_some(Action::RestartIntoIso)
         }
         _ if is_on && may_power_off && (is_held_off || reboots_once) => {
             let is_hard = reboots().any(|(_, value)| {
@@ -122,7 +124,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
             Some(Action::PowerOff { gently: !is_hard && (!is_live || installed.is_some()) })
         }
         _ if !is_on && is_held_off => None,
-        _ if !is_on && wants_iso => (has_iso && situation.agent.is_ok()).then_some(Action::BootIso),
+        _ if !is_on && wants_iso => has_iso.then_some(Action::BootIso),
         _ if !is_on => Some(Action::PowerOn),
         _ if eject.is_some() => eject,
         Some(install)
@@ -317,18 +319,20 @@ mod tests {
     }
 
     #[test]
-    fn an_ambiguous_match_boots_no_iso() {
-        let (host, history) =
-            (host(json!({"online": true}), json!({REBOOT: ""})), BmcHistory::default());
-        let situation = Situation {
-            host: &host,
-            history: &history,
-            is_on: true,
-            agent: Err("two"),
-            has_iso: true,
-            now: Timestamp::UNIX_EPOCH,
-        };
-        assert_eq!(plan(&situation).action, None);
+    fn an_ambiguous_match_is_neither_booted_nor_switched_off() {
+        for (is_online, annotations, is_on) in
+            [(true, json!({REBOOT: ""}), true), (true, json!({}), false), (false, json!({}), true)]
+        {
+            let situation = Situation {
+                host: &host(json!({"online": is_online}), annotations),
+                history: &BmcHistory::default(),
+                is_on,
+                agent: Err("two"),
+                has_iso: true,
+                now: Timestamp::UNIX_EPOCH,
+            };
+            assert_eq!(plan(&situation).action, None);
+        }
     }
 
     #[test]

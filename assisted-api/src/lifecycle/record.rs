@@ -99,9 +99,6 @@ impl Record {
 
     /// Whether the host is installed, and `request` asks nothing more of it.
     pub fn belongs_on_disk(&self, request: &Request) -> bool {
-        // A request that was refused because the host ran its own system needs it in the live image.
-        let wants_erasing = self.is_erasing()
-            || self.erasure.as_ref().is_some_and(|erasure| erasure.refused.is_some());
         let is_approved =
             self.approval.as_ref().is_some_and(|approval| approval.suspended.is_none());
         let is_wanted_back =
@@ -109,7 +106,13 @@ impl Record {
         self.is_installed()
             && !self.can_spend(self.effective(request).generation)
             && !is_wanted_back
-            && !wants_erasing
+            && !self.wants_erasing()
+    }
+
+    /// Whether an erasure is asked for and not done. One that was refused because the host ran its own system needs
+    /// it in the live image.
+    pub fn wants_erasing(&self) -> bool {
+        self.is_erasing() || self.erasure.as_ref().is_some_and(|erasure| erasure.refused.is_some())
     }
 
     /// Whether a disk is still to be erased.

@@ -8,9 +8,11 @@ mod retiring;
 mod roll_call;
 mod summary;
 mod switch;
+mod withdrawing;
 
 pub use disk_view::DiskView;
 pub use proposal::{Intent, Power, Proposal, Surroundings, Wishes, propose};
 pub use roll_call::{Missing, RollCall, roll_call};
 pub use summary::{HostSummary, Standing};
 pub use switch::Switch;
+pub use withdrawing::{Withdrawal, withdraw};

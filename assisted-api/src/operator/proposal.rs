@@ -98,6 +98,8 @@ pub struct Proposal {
     pub host: HostSummary,
     /// The disks that it erases.
     pub erases: Vec<DiskView>,
+    /// The disks that a retirement names, as they were last reported. A second decision erases them, in the live image.
+    pub erases_later: Vec<DiskView>,
     /// The host's other disks.
     pub keeps: Vec<DiskView>,
     /// The InstallProfile that is written.
@@ -131,6 +133,7 @@ pub fn propose(
         intent: intent.clone(),
         host: HostSummary::of(agent),
         erases: Vec::new(),
+        erases_later: Vec::new(),
         keeps: Vec::new(),
         profile: None,
         role: None,
@@ -152,6 +155,7 @@ pub fn propose(
         let list = if is_pinned { &mut proposal.erases } else { &mut proposal.keeps };
         list.push(DiskView::of(agent, disk));
     }
+    proposal.keeps.retain(|disk| proposal.erases_later.iter().all(|later| later.id != disk.id));
     proposal.spec_patches = forecast.patches;
     let Proposal { profile, role, hostname, spec_patches, bare_metal_patch, .. } = &proposal;
     let holdings: Vec<_> = proposal.erases.iter().map(|disk| &disk.holds).collect();

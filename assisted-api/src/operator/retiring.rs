@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::forecast::Forecast;
-use super::{Power, Proposal};
+use super::{DiskView, Power, Proposal};
 use crate::bare_metal::{REBOOT, RETIRED};
 use crate::hardware::Disk;
 use crate::lifecycle::EraseRequest;
@@ -30,10 +30,31 @@ pub(super) fn plan(
     }
     let mut request =
         EraseRequest { agent_uid: agent.uid().unwrap_or_default(), ..EraseRequest::default() };
+    let disks = agent.hardware().map_or(&[][..], |hardware| &hardware.disks);
+    let own =
+        || disks.iter().filter(|disk| disk.installation_eligibility.eligible && !disk.is_shared());
+    let choices = || {
+        let all: Vec<String> = own().map(Disk::describe).collect();
+        if all.is_empty() { "none".into() } else { all.join(", ") }
+    };
+    let mut names = named.to_vec();
+    names.extend(own().filter(|_| wants_all).map(|disk| disk.id.clone()));
+    let chosen = disks.iter().filter(|disk| names.iter().any(|name| disk.has_name(name)));
     if !agent.is_live() {
+        // A slip must not cost a running system its power.
+        if let Some(name) = named.iter().find(|name| !disks.iter().any(|it| it.has_name(name))) {
+            return Err(format!(
+                "{name} matches no disk that it last reported; it had {}",
+                choices()
+            ));
+        }
+        proposal.erases_later = chosen.map(|disk| DiskView::of(agent, disk)).collect();
         // It names no disk, and is refused. That is what sends a BMC or iPXE to the ISO and not to the disk.
         forecast.patch(json!({"approved": false, "erase": request}))?;
-        proposal.waits.push("its disks are named once it has booted the ISO".into());
+        proposal.waits.push(
+            "nothing is erased until it has booted the ISO, and its disks have been shown again"
+                .into(),
+        );
         if surroundings.has_bmc() {
             proposal.power = Some(Power::RestartIntoIso);
             let restart =
@@ -43,20 +64,11 @@ pub(super) fn plan(
         return Ok(Vec::new());
     }
 
-    let disks = agent.hardware().map_or(&[][..], |hardware| &hardware.disks);
-    let own =
-        || disks.iter().filter(|disk| disk.installation_eligibility.eligible && !disk.is_shared());
-    request.disks = named.to_vec();
-    request.disks.extend(own().filter(|_| wants_all).map(|disk| disk.id.clone()));
-    if request.disks.is_empty() {
-        let all: Vec<String> = own().map(Disk::describe).collect();
-        return Err(format!(
-            "name the disks to erase; it has {}",
-            if all.is_empty() { "none".into() } else { all.join(", ") }
-        ));
+    if names.is_empty() {
+        return Err(format!("name the disks to erase; it has {}", choices()));
     }
-    let chosen = disks.iter().filter(|disk| request.disks.iter().any(|name| disk.has_name(name)));
     request.install_ids = chosen.filter_map(Disk::install_id).map(str::to_owned).collect();
+    request.disks = names;
     forecast.patch(json!({"approved": false, "erase": request}))?;
     let erasure = forecast.host.record.erasure.clone().unwrap_or_default();
     if let Some(why) = erasure.refused {

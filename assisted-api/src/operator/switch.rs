@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::bare_metal::REBOOT;
-use crate::resources::BareMetalHost;
+use crate::resources::{BareMetalHost, Condition};
 use crate::text;
 
 /// What an operator asks of a machine's power.
@@ -26,10 +26,16 @@ impl BareMetalHost {
     pub fn power_patch(&self, switch: Switch) -> Result<Value, &'static str> {
         let (is_online, reboot) =
             (switch != Switch::Off, (switch == Switch::Restart).then_some(""));
+        let conditions = self.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        let is_in_doubt =
+            Condition::find(conditions, "Provisioned").is_some_and(|it| it.reason == "NotPaired");
         match switch {
             _ if !self.is_managed() => Err("it has no BMC, or is paused or detached"),
             Switch::On | Switch::Restart if self.is_retired() => {
                 Err("it is retired; to use it again, reinstall it or forget it")
+            }
+            Switch::Off | Switch::Restart if is_in_doubt => {
+                Err("its BMC may be another machine's; `muster host missing` says why")
             }
             Switch::Off | Switch::Restart if self.spec.disable_power_off == Some(true) => {
                 Err("its BareMetalHost has disablePowerOff")

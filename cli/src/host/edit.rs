@@ -3,8 +3,8 @@
 use anyhow::{Context, ensure};
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use muster_assisted_api::operator::HostSummary;
-use muster_assisted_api::resources::{Agent, Machine};
+use muster_assisted_api::operator::{self, HostSummary, Withdrawal};
+use muster_assisted_api::resources::{Agent, BareMetalHost, Machine};
 use serde_json::{Map, Value, json};
 
 use super::select::{self, Selection};
@@ -30,28 +30,32 @@ pub(super) async fn label(site: &Site, arguments: LabelArguments) -> anyhow::Res
     let set = arguments.set.into_iter().map(|(key, value)| (key, value.into()));
     let labels: Map<_, _> =
         arguments.remove.into_iter().map(|key| (key, Value::Null)).chain(set).collect();
-    patch_all(site, &arguments.selection, json!({"metadata": {"labels": labels}}), "Labelled").await
+    let agents = arguments.selection.required(site).await?;
+    for agent in &agents {
+        patch(site, agent, json!({"metadata": {"labels": labels}})).await?;
+    }
+    print(&format!("Labelled {}.\n", count(agents.len(), "host")))
 }
 
 pub(super) async fn withdraw(site: &Site, selection: &Selection) -> anyhow::Result<()> {
-    patch_all(site, selection, json!({"spec": {"approved": false}}), "Withdrew the approval of")
-        .await
+    let (agents, machines) = (selection.required(site).await?, site.api::<BareMetalHost>());
+    for agent in &agents {
+        let Withdrawal { spec_patch, bare_metal_patch, .. } = operator::withdraw(agent);
+        patch(site, agent, json!({"spec": spec_patch})).await?;
+        if let Some((name, change)) = agent.paired_with().zip(bare_metal_patch)
+            && machines.get_opt(name).await?.is_some_and(|host| host.is_paired_with(agent))
+        {
+            machines.patch(name, &PatchParams::default(), &Patch::Merge(change)).await?;
+        }
+    }
+    print(&format!("Withdrew the approval of {}.\n", count(agents.len(), "host")))
 }
 
-async fn patch_all(
-    site: &Site,
-    selection: &Selection,
-    patch: Value,
-    done: &str,
-) -> anyhow::Result<()> {
-    let agents = selection.required(site).await?;
-    for agent in &agents {
-        let (api, name) = (site.api::<Agent>(), words::name(&HostSummary::of(agent)));
-        let stored =
-            api.patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(&patch)).await;
-        stored.with_context(|| format!("cannot change {name}"))?;
-    }
-    print(&format!("{done} {}.\n", count(agents.len(), "host")))
+async fn patch(site: &Site, agent: &Agent, change: Value) -> anyhow::Result<()> {
+    let (api, change) = (site.api::<Agent>(), Patch::Merge(change));
+    let stored = api.patch(&agent.name_any(), &PatchParams::default(), &change).await;
+    stored.with_context(|| format!("cannot change {}", words::name(&HostSummary::of(agent))))?;
+    Ok(())
 }
 
 pub(super) async fn replace(site: &Site, name: &str, is_agreed: bool) -> anyhow::Result<()> {

@@ -34,8 +34,14 @@ pub(super) struct Arguments {
 pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()> {
     let hosts = select::known(site, &arguments.hosts).await?;
     for Known { name, agent, .. } in &hosts {
-        let agent = agent.as_ref().filter(|_| !arguments.keep_record);
         agent.iter().try_for_each(|agent| check_idle(name, agent))?;
+        let agent = agent.as_ref().filter(|_| !arguments.keep_record);
+        if let Some(binding) = agent.and_then(Agent::binding) {
+            bail!(
+                "{name} is a node of the pool {}; first replace it, which drains it",
+                binding.pool
+            );
+        }
         let receipts = agent.map(describe::receipts).unwrap_or_default();
         print(&format!("{name}\n{}", indented(&receipts)))?;
     }
@@ -52,7 +58,10 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
             Some(agent) if arguments.keep_record => {
                 let spec =
                     json!({"approved": false, "hostname": format!("old-{}", agent.hostname())});
-                let patch = Patch::Merge(json!({"spec": spec}));
+                let unpaired = json!({
+                    "annotations": {labels::PAIRED_WITH: null}, "labels": {labels::BARE_METAL_HOST: null},
+                });
+                let patch = Patch::Merge(json!({"metadata": unpaired, "spec": spec}));
                 site.api::<Agent>()
                     .patch(&agent.name_any(), &PatchParams::default(), &patch)
                     .await?;
@@ -65,9 +74,6 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
 }
 
 fn check_idle(name: &str, agent: &Agent) -> anyhow::Result<()> {
-    if let Some(binding) = agent.binding() {
-        bail!("{name} is a node of the pool {}; first replace it, which drains it", binding.pool);
-    }
     let is_writing =
         agent.record().is_some_and(|it| it.is_erasing() || it.running_install().is_some());
     ensure!(

@@ -86,7 +86,7 @@ enum Command {
         #[command(flatten)]
         consent: Consent,
     },
-    /// Take an approval back. An install that is under way stops, and its disk does not boot.
+    /// Take an approval back, and call off a reinstall or a retirement. An install that is under way stops, and its disk does not boot.
     Withdraw(Selection),
     /// Try failed installs again, on the same disks.
     #[command(after_help = "Example:\n  muster host retry --all")]

@@ -9,7 +9,8 @@ use crate::table::{self, indented};
 pub(super) fn text(proposal: &Proposal) -> String {
     let mut rows = Vec::new();
     let mut add = |verb: &str, what: String| rows.push([verb.to_owned(), what]);
-    for (verb, disks) in [("ERASES", &proposal.erases), ("keeps", &proposal.keeps)] {
+    let Proposal { erases, erases_later, keeps, .. } = proposal;
+    for (verb, disks) in [("ERASES", erases), ("THEN ERASES", erases_later), ("keeps", keeps)] {
         for disk in disks.iter().filter(|disk| disk.drive_type != "ODD") {
             add(verb, words::disk(disk));
             add("", format!("which holds {}", disk.holds));
@@ -30,7 +31,8 @@ pub(super) fn text(proposal: &Proposal) -> String {
 
 /// In a long preview, the last line is the one that is read.
 pub(super) fn total(proposals: &[Proposal]) -> String {
-    let disks: Vec<&DiskView> = proposals.iter().flat_map(|it| &it.erases).collect();
+    let disks: Vec<&DiskView> =
+        proposals.iter().flat_map(|it| it.erases.iter().chain(&it.erases_later)).collect();
     let used = disks.iter().filter(|disk| !disk.is_blank).count();
     let restarts = proposals.iter().filter(|it| it.power == Some(Power::RestartIntoIso)).count();
     let mut line =

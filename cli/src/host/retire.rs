@@ -52,7 +52,15 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
         if consent.dry_run {
             return Ok(());
         }
-        ensure!(consent.yes || confirm(&proposal)?, "nothing more is done");
+        let is_begun = agent.record().is_some_and(|record| record.wants_erasing());
+        let way_back = format!(
+            ". To keep its system: muster host withdraw {host}, and then muster host power restart {host}"
+        );
+        ensure!(
+            consent.yes || confirm(&proposal)?,
+            "nothing is erased{}",
+            if is_begun { &way_back } else { "" }
+        );
         agent = carry_out(&site.client, &proposal).await?;
         if !proposal.erases.is_empty() {
             break proposal.power;

@@ -54,8 +54,9 @@ impl Selection {
         let rows: Vec<_> = agents.iter().map(HostSummary::of).collect();
         let mut is_chosen: Vec<bool> =
             rows.iter().map(|row| self.names.is_empty() && self.covers(row)).collect();
+        let expected = if self.names.is_empty() { Vec::new() } else { expected(site).await? };
         for name in &self.names {
-            is_chosen[pick(&rows, name)?.with_context(|| unknown(site, name))?] = true;
+            is_chosen[pick(&rows, &expected, name)?.with_context(|| unknown(site, name))?] = true;
         }
         Ok(agents.into_iter().zip(is_chosen).filter(|it| it.1).map(|it| it.0).collect())
     }
@@ -88,11 +89,10 @@ pub(super) async fn known(site: &Site, names: &[String]) -> anyhow::Result<Vec<K
     let agents = Selection::default().find(site).await?;
     let rows: Vec<_> = agents.iter().map(HostSummary::of).collect();
     let expected = site.api::<BareMetalHost>().list(&ListParams::default()).await?.items;
-    let agent_of = |host: &BareMetalHost| host.status.as_ref()?.agent.clone();
     let find = |name: &String| {
-        let agent = pick(&rows, name)?.map(|index| &agents[index]);
+        let agent = pick(&rows, &expected, name)?.map(|index| &agents[index]);
         let mut own = expected.iter().filter(|host| match agent {
-            Some(agent) => agent_of(host) == agent.metadata.name,
+            Some(agent) => host.is_paired_with(agent),
             None => host.is_named(name),
         });
         let host = own.next().cloned();
@@ -104,6 +104,14 @@ pub(super) async fn known(site: &Site, names: &[String]) -> anyhow::Result<Vec<K
         Ok(Known { name, agent: agent.cloned(), bare_metal_host: host })
     };
     names.iter().map(find).collect()
+}
+
+/// An operator who may not list them can still name the hosts that have appeared.
+async fn expected(site: &Site) -> kube::Result<Vec<BareMetalHost>> {
+    match site.api::<BareMetalHost>().list(&ListParams::default()).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
+        listed => Ok(listed?.items),
+    }
 }
 
 fn unknown(site: &Site, name: &str) -> String {
@@ -119,7 +127,11 @@ fn answers_to(host: &HostSummary, name: &str) -> bool {
 }
 
 /// Hosts report their own names, so one that two answer to is never settled by a guess.
-fn pick(hosts: &[HostSummary], name: &str) -> anyhow::Result<Option<usize>> {
+fn pick(
+    hosts: &[HostSummary],
+    expected: &[BareMetalHost],
+    name: &str,
+) -> anyhow::Result<Option<usize>> {
     let fitting: Vec<usize> = (0..hosts.len()).filter(|&at| answers_to(&hosts[at], name)).collect();
     if let Some(&exact) = fitting.iter().find(|&&at| hosts[at].id == name) {
         return Ok(Some(exact));
@@ -132,5 +144,14 @@ fn pick(hosts: &[HostSummary], name: &str) -> anyhow::Result<Option<usize>> {
         let some = some.collect::<Vec<_>>().join("; ");
         bail!("{} hosts answer to {name}; give an id: {some}", fitting.len());
     }
-    Ok(fitting.first().copied())
+    let Some(&found) = fitting.first() else { return Ok(None) };
+    let is_another = |it: &&BareMetalHost| it.is_named(name) && !it.has_port_of(&hosts[found]);
+    if let Some(other) = expected.iter().find(is_another) {
+        bail!(
+            "both {} and the expected host {} answer to {name}; give a MAC address or a whole id",
+            words::name(&hosts[found]),
+            other.name_any()
+        );
+    }
+    Ok(Some(found))
 }

@@ -102,7 +102,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     };
     if arguments.dry_run {
         list.findings.check()?;
-        return print(&manifests(&list, &settings)?);
+        return crate::output::print_secret(&manifests(&list, &settings)?);
     }
 
     let reached = async {
@@ -122,7 +122,12 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     if !plan.edits.is_empty() || !plan.leftovers.is_empty() {
         let hosts = count(plan.edits.len(), "host");
         print("\n")?;
-        let question = format!("Import {hosts} into {}/{}?", site.namespace, settings.infra_env);
+        let question = format!(
+            "Import {hosts} into {}/{} at {}?",
+            site.namespace,
+            settings.infra_env,
+            site.server()
+        );
         ensure!(ask::confirm(&question, arguments.yes)?, "nothing was imported");
         let outcome = site::store(&site, &plan, &settings, &stored).await;
         outcome.context("the import stopped part of the way; put this right, and run it again")?;

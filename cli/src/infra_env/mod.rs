@@ -119,7 +119,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         Command::Config { name, token } => {
             let object = settled(&site, &name).await?;
             let config = agent_config(&site.client, &object, token.as_deref()).await?;
-            print(&(serde_json::to_string_pretty(&config)? + "\n"))
+            crate::output::print_secret(&(serde_json::to_string_pretty(&config)? + "\n"))
         }
         Command::Token(command) => token::run(&site, command).await,
     }

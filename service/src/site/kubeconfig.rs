@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Kubeconfig, KubeconfigError};
-use muster_assisted_api::config::Secret;
+use muster_assisted_api::config::{SITE_NAME, Secret};
 use serde_json::{Value, json};
 
 use super::data_dir::DataDir;
@@ -21,8 +21,12 @@ pub fn kubeconfig(
 ) -> anyhow::Result<String> {
     let user =
         format!("muster-{}", token.expose().split_once('.').map_or("user", |(name, _)| name));
-    let cluster =
-        json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+    // Every certificate has the fixed name, so the service may be dialled by any name or address.
+    let cluster = json!({
+        "server": server,
+        "tls-server-name": SITE_NAME,
+        "certificate-authority-data": BASE64_STANDARD.encode(ca),
+    });
     render("muster", cluster, (&user, json!({"token": token})), namespace)
 }
 

@@ -168,7 +168,8 @@ fn the_week_needs_no_step_that_the_page_lacks() {
     let _spare = rack.boot(41, 1, 1, "");
     rack.await_count(&format!("-l agent-install.openshift.io/bmh={name} --state unapproved"), 1);
     with_kubelets(site, &cluster, || page.answer("pool wait", "y\n"));
-    let spare = rack.hosts(&serial(41)).remove(0);
+    let spare = rack.hosts(name).remove(0);
+    assert_eq!(spare["serial"], serial(41));
     let owner =
         cluster.kubectl(&format!("get node {name} -o jsonpath={{.spec.providerID}}")).succeed();
     assert_eq!(owner, format!("agent://{}", spare["id"].as_str().unwrap()));

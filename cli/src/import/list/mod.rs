@@ -49,6 +49,10 @@ impl RackList {
         for (&row, line) in body {
             if list.is_remark(line) {
                 list.findings.notice(Some(row), "passed over, as no host is there");
+            } else if let Some(column) = list.commented_out(line) {
+                let cause =
+                    "starts with #, and the row holds a host; delete the row, or take the # out";
+                list.findings.problem(row, &column, cause);
             } else if list.is_intact(row, line, top.width.zip(narrowest)) {
                 unheaded.extend(line.cells.keys().filter(|index| !top.cells.contains_key(index)));
                 let (header, findings) = (&list.header, &mut list.findings);
@@ -89,6 +93,16 @@ impl RackList {
         (is_aside && !is_named)
             || (line.cells.len() == 1 && is_prose)
             || !self.header.columns.iter().any(is_read)
+    }
+
+    /// The first column's name, if a `#` there may have been meant to keep this host out.
+    fn commented_out(&self, line: &Line) -> Option<String> {
+        let is_marked = |cell: &&Cell| cell.trimmed().starts_with('#') && !cell.is_failed_formula();
+        line.cells.get(&0).filter(is_marked)?;
+        match self.header.columns.iter().find(|column| column.index == 0) {
+            Some(column) if column.field == Some(Field::Password) => None,
+            column => Some(column.map_or_else(|| letters(0), Column::name)),
+        }
     }
 
     /// Whether a text file's row has its cells under the right headings. `widths` are the header's and the rows'.

@@ -103,6 +103,10 @@ fn files_that_could_be_misread_are_refused() {
         (with("\"hunter2"), "row 2, column E (password): has a quote"),
         (with("\"a\"hunter2"), "has a quote"),
         (with("\"hunter2\n\""), "holds a line break"),
+        (
+            "rack,hostname,mac\n#A,db,52:54:00:00:00:0a".into(),
+            "row 2, column A (rack): starts with #",
+        ),
         (with("#N/A"), "is a formula that fails"),
         (PLAIN.replace("w0", "#REF!").into(), "row 2, column A (hostname): is a formula"),
         (

@@ -28,6 +28,9 @@ pub fn withdraw(agent: &Agent) -> Withdrawal {
             (spec_patch["replaceInstallID"], notes[REBOOT]) = (Value::Null, Value::Null);
         }
     }
+    if record.running_install().is_some() {
+        notes[REBOOT] = Value::Null;
+    }
     if record.wants_erasing() {
         (spec_patch["erase"], notes[REBOOT]) = (Value::Null, Value::Null);
         notes[RETIRED] = Value::Null;

@@ -1,7 +1,7 @@
 //! A preview shows every disk that the decision will erase, with what it holds.
 
 use muster_assisted_api::operator::{
-    HostSummary, Intent, Power, Proposal, Standing, Surroundings, propose,
+    HostSummary, Intent, Power, Proposal, Standing, Surroundings, propose, withdraw,
 };
 use muster_assisted_api::resources::Agent;
 use proptest::prelude::*;
@@ -130,6 +130,26 @@ fn a_reinstall_shows_the_system_that_the_inventory_does_not_and_follows_its_disk
     desk.world.boot();
     assert_eq!(desk.world.run(), ["A"]);
     assert_eq!(desk.world.run(), [""; 0]);
+}
+
+#[test]
+fn a_reinstall_or_a_retirement_that_is_withdrawn_leaves_no_leave_behind() {
+    for intent in [json!({"action": "reinstall"}), json!({"action": "retire", "allDisks": true})] {
+        let mut desk = Desk::new(&[Holds::Nothing]).paired();
+        desk.decide(json!({"action": "approve"}));
+        desk.world.run();
+        desk.world.context.connected = false;
+        desk.decide(intent);
+        let withdrawal = withdraw(&desk.agent());
+        assert!(withdrawal.bare_metal_patch.is_some());
+        desk.patch(&withdrawal.spec_patch);
+        assert!(desk.world.host.record.belongs_on_disk(&desk.world.request));
+
+        desk.patch(&json!({"approved": true}));
+        desk.world.context.connected = true;
+        desk.world.boot();
+        assert_eq!(desk.world.run(), [""; 0]);
+    }
 }
 
 #[test]

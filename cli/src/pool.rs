@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::Subcommand;
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
-use muster_assisted_api::resources::{Condition, Machine, NodePool};
+use muster_assisted_api::resources::{Condition, Machine, NodePool, Phase};
 use muster_assisted_api::text;
 use serde_json::json;
 
@@ -61,8 +61,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         }
         Command::Describe { name, output } => {
             let pool = get(&site, &name).await?;
-            let mut machines = site.api::<Machine>().list(&ListParams::default()).await?.items;
-            machines.retain(|machine| machine.spec.pool_id == pool.id());
+            let machines = machines(&site, &pool).await?;
             output
                 .print(&json!({"pool": pool, "machines": machines}), |_| describe(&pool, &machines))
         }
@@ -88,20 +87,35 @@ async fn get(site: &Site, name: &str) -> anyhow::Result<NodePool> {
     site.api().get_opt(name).await?.with_context(missing)
 }
 
+async fn machines(site: &Site, pool: &NodePool) -> kube::Result<Vec<Machine>> {
+    let mut machines = site.api::<Machine>().list(&ListParams::default()).await?.items;
+    machines.retain(|machine| machine.spec.pool_id == pool.id());
+    Ok(machines)
+}
+
+/// Deleting a Machine raises no generation, so for a moment the pool's status still counts it.
+async fn has_its_machines(site: &Site, pool: &NodePool) -> kube::Result<bool> {
+    let is_running =
+        |it: &&Machine| it.status.as_ref().is_some_and(|it| it.phase == Phase::Running);
+    let running = machines(site, pool).await?.iter().filter(is_running).count();
+    Ok(running >= pool.spec.replicas.unsigned_abs() as usize)
+}
+
 async fn wait(site: &Site, names: &[String]) -> anyhow::Result<()> {
     for name in names {
         let mut said = String::new();
         loop {
             let pool = get(site, name).await?;
-            let status =
-                pool.status.filter(|it| it.observed_generation == pool.metadata.generation);
-            if let Some(ready) =
-                status.as_ref().and_then(|it| Condition::find(&it.conditions, "Ready"))
-            {
+            let status = pool
+                .status
+                .as_ref()
+                .filter(|it| it.observed_generation == pool.metadata.generation);
+            if let Some(ready) = status.and_then(|it| Condition::find(&it.conditions, "Ready")) {
                 if ready.is_true() {
-                    break print(&format!("{name} is ready.\n"))?;
-                }
-                if std::mem::replace(&mut said, ready.message.clone()) != ready.message {
+                    if has_its_machines(site, &pool).await? {
+                        break print(&format!("{name} is ready.\n"))?;
+                    }
+                } else if std::mem::replace(&mut said, ready.message.clone()) != ready.message {
                     eprintln!("{name}: {}", text::plain(&said));
                 }
             }

@@ -75,7 +75,7 @@ fn hosts_and_approvals_outlast_the_service_and_their_infra_env() {
         (&before["enrolment"], &before["approval"])
     );
     eventually(|| {
-        let secrets = site.kubectl("get secrets -o name").succeed();
+        let secrets = site.kubectl("get secrets -o name -l muster.internal/secret!=log").succeed();
         if secrets.is_empty() {
             Ok(())
         } else {

@@ -16,7 +16,7 @@ network() {
         \"metadata\": {\"name\": \"$1\" ${2-}}, \"spec\": {\"config\": {\"interfaces\": []} ${3-}}}"
 }
 # until_it_says TEXT FILE
-until_it_says() { until grep -q "$1" "$2"; do sleep 0.1; done; }
+until_it_says() { until grep -qs "$1" "$2"; do sleep 0.1; done; }
 
 no create -f - < <(network a)
 ok create namespace "$client"

@@ -387,7 +387,7 @@ fn a_faulty_cluster_or_pool_says_what_to_change() {
     assert!(
         site.muster("cluster create a --distribution k3s --profile p --api-server-address a.test")
             .fail()
-            .contains("already exists")
+            .contains("exists; choose another name")
     );
     assert!(
         site.muster("cluster create b --distribution k3s --profile p --api-server-address a/b")

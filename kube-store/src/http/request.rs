@@ -30,10 +30,20 @@ pub(super) fn header_text(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
+/// For a subresource that a custom kind lacks, kube-apiserver names the object.
+fn unresolved(catalog: &Catalog, path: &str) -> Failure {
+    match path.rsplit_once('/').and_then(|(parent, _)| resolve(catalog, parent)) {
+        Some((kind, key, _)) if !key.name.is_empty() && !kind.group.is_empty() => {
+            Failure::not_found(&kind, &key.name)
+        }
+        _ => Failure::no_such_path(),
+    }
+}
+
 impl Call {
     pub fn new(store: Store, head: &Parts) -> Outcome<Self> {
-        let (kind, key, part) =
-            resolve(&store.catalog, head.uri.path()).ok_or_else(Failure::no_such_path)?;
+        let (catalog, path) = (&store.catalog, head.uri.path());
+        let (kind, key, part) = resolve(catalog, path).ok_or_else(|| unresolved(catalog, path))?;
         let Query(query): Query<HashMap<String, String>> = Query::try_from_uri(&head.uri)
             .map_err(|error| Failure::bad_request(error.body_text()))?;
         let form = Form::negotiate(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use muster_assisted_api::quantity;
 use muster_service::{Options, Storage};
@@ -118,5 +119,14 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
             _ = terminate.recv() => {}
         }
     };
+    tokio::spawn(return_free_memory());
     muster_service::serve(options, stop).await
+}
+
+/// The allocator gives memory back only while it is being used, so an idle service would keep what a burst took.
+async fn return_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        mimalloc::collect(true);
+    }
 }

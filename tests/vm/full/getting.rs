@@ -11,6 +11,8 @@ use crate::lab::{
 fn without_checkout(folder: &Path) -> (Site, Image) {
     let built = Site::debian_folder();
     isolate_mounts();
+    // With its own mounts, the thread has its own working folder too.
+    std::env::set_current_dir("/").unwrap();
     Command::new("mount").args(["-t", "tmpfs", "none"]).arg(workspace()).succeed();
     use_programs(folder);
     let site = Site::empty(&[]);

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::lab::{
-    Disk, Firmware, Folder, Image, Machine, Run, Site, Vm, isolate_mounts, use_programs, workspace,
+    Daemon, Disk, Firmware, Folder, Image, Machine, Run, Site, Vm, isolate_mounts, use_programs,
+    workspace,
 };
 
 /// A site that runs the programs in `folder`, and Debian's image. From here on, the checkout is empty.
@@ -46,6 +47,10 @@ fn the_package_installs_a_host_and_runs_there_under_systemd() {
         (Folder::new(), Command::new(workspace().join("scripts/package")).succeed());
     let package = std::fs::read(&built).unwrap();
     Command::new("dpkg-deb").args(["--extract", &built]).arg(folder.path("root")).succeed();
+    // Looked for here, as the lab's Debian installs no documentation.
+    let extras = "test -s man/man1/muster-host-approve.1.gz -a -s man/man1/muster-agent-write.1.gz \
+        -a -s bash-completion/completions/muster && grep -c GPL doc/muster/copyright.live-image && grep ^rustls doc/muster/copyright.crates";
+    Command::new("sh").args(["-c", extras]).current_dir(folder.path("root/usr/share")).succeed();
     let (mut site, image) = without_checkout(&folder.path("root/usr/bin"));
     site.start_service();
     let (_, vm) = install(&site, &image, &Disk::blank(&site, "system", 4096));
@@ -53,10 +58,12 @@ fn the_package_installs_a_host_and_runs_there_under_systemd() {
     vm.ssh("debian", "cat >muster.deb").attempt_with(&package).unwrap();
     vm.run("debian", "sudo cloud-init status --wait && sudo dpkg --install muster.deb");
     crate::lab::eventually(|| vm.ssh("debian", "sudo muster status").attempt());
-    let inner = format!(
-        "sudo muster profile create os --image {} --checksum {}",
-        image.url, image.checksum
-    );
+    // A guest reaches only the lab's loopback.
+    let mut web = Command::new("python3");
+    web.args(["-m", "http.server", "8000", "--bind", "127.0.0.1"]).current_dir(site.path("www"));
+    let _web = Daemon::start(&mut web, &site.path("guest-web.log"));
+    let Image { url, checksum } = site.tiny_image("tiny.raw");
+    let inner = format!("sudo muster profile create os --image {url} --checksum {checksum}");
     assert!(vm.run("debian", &inner).contains("The image is good"));
     assert!(
         vm.run("debian", "sudo muster infraenv create lab && sudo muster infraenv download lab")
@@ -65,9 +72,6 @@ fn the_package_installs_a_host_and_runs_there_under_systemd() {
     assert!(vm.ssh("debian", "muster host list").fail().contains("for root"));
     assert_ne!(vm.run("debian", "ps -o uid= -C muster").trim(), "0");
     vm.run("debian", "systemd-analyze security --threshold=20 muster.service");
-    let extras = "cd /usr/share; test -s man/man1/muster-host-approve.1.gz -a -s man/man1/muster-agent-write.1.gz \
-        -a -s bash-completion/completions/muster && grep -c GPL doc/muster/copyright.live-image && grep ^rustls doc/muster/copyright.crates";
-    vm.run("debian", extras);
     vm.run("debian", "sudo dpkg --purge muster && sudo test -s /var/lib/private/muster/store.db && ! pidof muster");
 }
 

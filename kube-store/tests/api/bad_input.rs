@@ -93,11 +93,11 @@ async fn what_is_not_served_gets_a_status() {
         "/api/v1/pods",
         "/apis/apps/v1",
         "/apis/example.test/v1/widgets/a",
-        &at("a/logs"),
         "/openapi/v3/apis/apps/v1",
     ] {
         assert_refused(lab.get(path).await, 404, "could not find the requested resource");
     }
+    assert_refused(lab.get(&at("a/logs")).await, 404, "\"a\" not found");
     for path in
         ["/apis", "/api/v1", "/api/v1/namespaces", "/apis/example.test/v1/widgets", &at("a/status")]
     {

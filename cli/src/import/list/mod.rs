@@ -99,10 +99,13 @@ impl RackList {
     fn commented_out(&self, line: &Line) -> Option<String> {
         let is_marked = |cell: &&Cell| cell.trimmed().starts_with('#') && !cell.is_failed_formula();
         line.cells.get(&0).filter(is_marked)?;
-        match self.header.columns.iter().find(|column| column.index == 0) {
-            Some(column) if column.field == Some(Field::Password) => None,
-            column => Some(column.map_or_else(|| letters(0), Column::name)),
-        }
+        let is_password = |it: &Column| it.index == 0 && it.field == Some(Field::Password);
+        (!self.header.columns.iter().any(is_password)).then(|| self.column_name(0))
+    }
+
+    fn column_name(&self, index: usize) -> String {
+        let column = self.header.columns.iter().find(|column| column.index == index);
+        column.map_or_else(|| letters(index), Column::name)
     }
 
     /// Whether a text file's row has its cells under the right headings. `widths` are the header's and the rows'.
@@ -119,8 +122,7 @@ impl RackList {
             ),
             _ => return true,
         };
-        let column = self.header.columns.iter().find(|column| column.index == index);
-        self.findings.problem(row, &column.map_or_else(|| letters(index), Column::name), cause);
+        self.findings.problem(row, &self.column_name(index), cause);
         false
     }
 

@@ -32,6 +32,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use muster_assisted_api::text::without_link;
+use muster_lifecycle::clusters::pods::IN_POD;
 use tracing_subscriber::EnvFilter;
 
 /// With the C library's allocator, a quarter of the service's time goes to building and freeing JSON.
@@ -112,11 +113,12 @@ enum Command {
 
 fn main() -> ExitCode {
     // Before anything that costs a worker its budget, and out of sight of the help and the completions.
-    if std::env::args_os().nth(1).is_some_and(|first| first == muster_service::QUERY_WORKER) {
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    if first == muster_service::QUERY_WORKER {
         return muster_service::query_worker().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    if std::env::args_os().nth(1).is_some_and(|first| first == muster_service::CONFINED) {
-        let Err(error) = muster_service::confined();
+    let becoming = (first == muster_service::CONFINED).then(muster_service::confined);
+    if let Some(Err(error)) = becoming.or_else(|| (first == IN_POD).then(muster_service::in_pod)) {
         eprintln!("{error:#}");
         return ExitCode::FAILURE;
     }

@@ -35,7 +35,7 @@ impl Objects {
     pub(crate) async fn create(&self, site: &Site, replaces: bool) -> anyhow::Result<()> {
         let is_namespaced = |resource: &ApiResource| resource.kind != KubernetesRelease::kind(&());
         if self.0.iter().any(|(resource, _)| is_namespaced(resource)) {
-            create_namespace(site).await?;
+            create_namespace(site, &site.namespace).await?;
         }
         // First as a dry run, so that a name that is taken leaves nothing half made.
         for dry_run in [true, false] {
@@ -65,13 +65,13 @@ impl Objects {
     }
 }
 
-async fn create_namespace(site: &Site) -> anyhow::Result<()> {
+pub(crate) async fn create_namespace(site: &Site, name: &str) -> anyhow::Result<()> {
     let api = Api::<Namespace>::all(site.client.clone());
     // One who may not look at namespaces may still work in this one.
-    if let Ok(None) = api.get_opt(&site.namespace).await {
-        let namespace = serde_json::from_value(json!({"metadata": {"name": site.namespace}}))?;
+    if let Ok(None) = api.get_opt(name).await {
+        let namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
         api.create(&PostParams::default(), &namespace).await?;
-        print(&format!("namespace/{} created\n", site.namespace))?;
+        print(&format!("namespace/{name} created\n"))?;
     }
     Ok(())
 }

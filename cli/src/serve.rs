@@ -61,6 +61,9 @@ pub(crate) struct Arguments {
     /// How many hosted control planes may run. Each takes about 500 MiB of memory
     #[arg(long, value_name = "N", default_value_t = Options::MAX_CONTROL_PLANES)]
     max_control_planes: usize,
+    /// On Kubernetes: Muster's own container image, which the pods of hosted control planes run
+    #[arg(long, value_name = "IMAGE", env = "MUSTER_IMAGE")]
+    control_plane_image: Option<String>,
     /// How to write the log
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     pub(crate) log_format: LogFormat,
@@ -112,6 +115,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     options.image_ca = arguments.image_ca;
     options.max_installs = arguments.max_installs;
     options.max_control_planes = arguments.max_control_planes;
+    options.control_plane_image = arguments.control_plane_image;
     options.mdns = !arguments.no_mdns;
 
     // Every waiting host holds a connection, and the usual soft limit is 1,024 files.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use http_body_util::{BodyExt, Empty, StreamBody};
@@ -31,6 +31,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const BUFFER: usize = 64 << 10;
 const MAX_CONNECTIONS: u32 = 1000;
 
+/// Of several replicas only one takes the link, and each connection may reach another.
+const ATTEMPTS: usize = 6;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let folder = std::env::args_os().nth(1).unwrap_or(FOLDER.into());
@@ -49,8 +52,19 @@ async fn main() {
 
 async fn stay_linked(folder: &Path) -> anyhow::Result<()> {
     let mut connection = JoinSet::new();
-    let link =
-        timeout(PATIENCE, dial(folder, &mut connection)).await.context("it does not answer")??;
+    let mut attempts = 1..ATTEMPTS;
+    let link = loop {
+        match timeout(PATIENCE, dial(folder, &mut connection))
+            .await
+            .context("it does not answer")??
+        {
+            Ok(link) => break link,
+            Err(StatusCode::SERVICE_UNAVAILABLE) if attempts.next().is_some() => {
+                connection.abort_all()
+            }
+            Err(status) => bail!("it answered {status}"),
+        }
+    };
     eprintln!("linked to the service");
     hyper::server::conn::http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
@@ -66,7 +80,7 @@ async fn stay_linked(folder: &Path) -> anyhow::Result<()> {
 async fn dial(
     folder: &Path,
     tasks: &mut JoinSet<hyper::Result<()>>,
-) -> anyhow::Result<impl AsyncRead + AsyncWrite + Unpin + use<>> {
+) -> anyhow::Result<Result<impl AsyncRead + AsyncWrite + Unpin + use<>, StatusCode>> {
     let read = |name: &str| {
         let path = folder.join(name);
         let text = std::fs::read_to_string(&path)
@@ -96,9 +110,11 @@ async fn dial(
         .header("authorization", authorization.split_once(": ").unwrap_or_default().1)
         .body(StreamBody::new(ReaderStream::with_capacity(outgoing, BUFFER).map_ok(Frame::data)))?;
     let response = sender.send_request(request).await?;
-    ensure!(response.status().is_success(), "it answered {}", response.status());
+    if !response.status().is_success() {
+        return Ok(Err(response.status()));
+    }
     let incoming = response.into_data_stream().map_err(std::io::Error::other);
-    Ok(tokio::io::join(StreamReader::new(incoming), writer))
+    Ok(Ok(tokio::io::join(StreamReader::new(incoming), writer)))
 }
 
 async fn connect(request: Request<Incoming>) -> Result<Response<Empty<Bytes>>, Infallible> {

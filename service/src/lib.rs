@@ -11,10 +11,11 @@ mod controllers;
 mod platform;
 mod serve;
 
-pub use api::rest::control_planes::control_plane_log;
+pub use api::control_plane_calls::control_plane_log;
 pub use api::rest::log::host_log;
 pub use api::{backup, manifest, operator, status};
 pub use controllers::cluster_credentials::cluster_kubeconfig;
+pub use controllers::control_planes::in_pod;
 pub use controllers::hosts::queries::worker::{QUERY_WORKER, query_worker};
 pub use controllers::infra_envs::offline::{StockIso, stock_iso};
 pub use controllers::infra_envs::operator::{

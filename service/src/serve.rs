@@ -146,7 +146,7 @@ impl Service {
             &hosts,
             programs,
             folder.path("control-planes"),
-            &addresses,
+            (&addresses, &trust),
             &options,
         )?;
         service_configs::start(platform).await;

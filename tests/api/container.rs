@@ -1,36 +1,18 @@
 //! The Containerfile's image, run as the manifest's Deployment would run it.
 
 mod full {
-    use std::process::Command;
-
     use serde_json::json;
 
     use crate::api::{approval, populate};
-    use crate::lab::{Daemon, Folder, HOST, Kubernetes, Run, Site, eventually, workspace};
+    use crate::lab::{
+        Daemon, Folder, HOST, Kubernetes, Run, Site, build_container_image, buildah, eventually,
+    };
 
     #[test]
     fn the_image_builds_without_a_registry_and_serves_from_a_pod() {
         let folder = Folder::new();
-        let buildah = |arguments: &str| {
-            // So that what it starts ends with it.
-            let mut command = Command::new("unshare");
-            command.args(["--pid", "--kill-child", "--mount-proc", "buildah"]);
-            command.env("BUILDAH_ISOLATION", "chroot").env_remove("KUBERNETES_SERVICE_HOST");
-            command
-                .args(["--storage-driver", "vfs", "--root"])
-                .arg(folder.path("root"))
-                .arg("--runroot")
-                .arg(folder.path("run"));
-            command.args(arguments.split(' '));
-            command
-        };
-        let base = Command::new(workspace().join("scripts/container-base")).succeed();
-        let empty = buildah("from scratch").succeed();
-        buildah(&format!("add {empty} {base} /")).succeed();
-        buildah(&format!("commit --rm {empty} base")).succeed();
-        buildah("bud --pull-never --build-arg BASE=localhost/base --tag muster")
-            .arg(workspace())
-            .succeed();
+        let buildah = |arguments: &str| buildah(&folder, arguments);
+        build_container_image(&folder);
         let container = buildah("from --pull-never localhost/muster").succeed();
 
         let mut site = Site::bare_cluster();

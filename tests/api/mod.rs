@@ -14,7 +14,7 @@ mod diagnosis;
 mod durability;
 mod enrolment_tokens;
 mod full;
-mod hosted;
+pub mod hosted;
 mod import;
 mod life;
 mod limits;

@@ -315,6 +315,53 @@ fn a_k3s_cluster_forms_from_one_initialiser_and_replaces_a_server() {
     form_a_cluster("k3s");
 }
 
+#[test]
+fn a_first_server_holds_the_virtual_ip_and_can_be_given_up() {
+    let site = Site::start();
+    let fleet = Fleet::start(&site, 2);
+    site.muster("cluster create edge --distribution k3s --virtual-ip 203.0.113.9 --profile tiny")
+        .succeed();
+    site.await_condition(
+        "nodepool/edge-servers",
+        "Ready",
+        "no address in the network of the virtual IP",
+    );
+    assert!(site.muster("cluster retry edge --yes").fail().contains("has no first server yet"));
+    let own =
+        site.status(&fleet.agents[0])["inventory"]["interfaces"][0]["ipV4Addresses"][0].take();
+    let free = format!("{}.250", own.as_str().unwrap().rsplit_once('.').unwrap().0);
+    site.patch("hostedcluster/edge", json!({"apiServerAddress": free}));
+    let first = await_machines(&site, "Provisioned", 1).remove(0);
+    let files = fleet.await_boot(&site, &first);
+    assert!(
+        files["muster-kube-vip.yaml"]
+            .contains(&format!(r#"{{"name":"address","value":"{free}"}}"#))
+    );
+    let judge = Kubernetes::start(&site.path("judge"));
+    let mut apply = judge.kubectl("apply --validate=strict --warnings-as-errors -f -");
+    assert_eq!(
+        apply.attempt_with(files["muster-kube-vip.yaml"].as_bytes()).unwrap().lines().count(),
+        4
+    );
+
+    let (_, condition) = files["muster.conf"].split_once("ExecCondition=").unwrap();
+    let may_start =
+        || site.shell(&condition.replace("/var/lib/rancher/k3s/server/db/etcd/", "")).attempt();
+    may_start().unwrap();
+    std::fs::write(site.path("tombstone"), "").unwrap();
+    may_start().unwrap_err();
+
+    assert!(site.muster("cluster retry edge").fail().contains("give --yes"));
+    site.muster("cluster retry edge --yes").succeed();
+    site.await_waiting(&first, "the approval is suspended");
+    let second = fleet.agents.iter().find(|agent| **agent != first).unwrap();
+    let again = fleet.await_boot(&site, second);
+    assert!(
+        again["50-muster.yaml"].contains("cluster-init")
+            && again["server-ca.key"] != files["server-ca.key"]
+    );
+}
+
 mod full {
     #[test]
     fn so_does_an_rke2_cluster() {

@@ -1,6 +1,7 @@
 //! One test's world: a folder and a network of its own, a service, a web server and machines.
 
 mod browser;
+mod containers;
 mod control_plane;
 mod diagnosis;
 mod images;
@@ -21,6 +22,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use browser::{Browser, key};
+pub use containers::{build_container_image, buildah};
 pub use control_plane::release_folder;
 pub use diagnosis::{overlaid, unwrapped};
 pub use images::Image;

@@ -56,13 +56,31 @@ pub struct HostedClusterSpec {
     /// A registry that hosts try first for every container image, as an HTTP or HTTPS URL. It needs `releaseRef`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry_mirror: Option<String>,
+    /// Has the servers of a cluster that Muster forms hold `apiServerAddress` themselves. That must be an IP address.
+    #[serde(rename = "virtualIP", skip_serializing_if = "Option::is_none")]
+    pub virtual_ip: Option<VirtualIp>,
+    /// Raise it to give up the first server of a cluster that has never formed, and begin again with new keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub formation_attempt: Option<u32>,
+}
+
+/// The settings of kube-vip, which announces the address from one server at a time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct VirtualIp {
+    /// The servers' interface, as their installed system names it. Without it, that of the default route.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interface: Option<String>,
+    /// kube-vip's container image. Without it, upstream's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
 }
 
 /// The settings of a control plane that the service runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hosted {
-    /// The port that its API listens on. Without it, the first free one from 6443.
+    /// The port that its API listens on. Without it, the first free one from 6443, or on Kubernetes a node port.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1024, max = 65535))]
     pub port: Option<u16>,
@@ -75,6 +93,13 @@ pub struct Hosted {
     /// The add-ons that you bring yourself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skip_add_ons: Vec<AddOn>,
+    /// On Kubernetes: how many pods each program has, 1 or 3. It cannot be changed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 3))]
+    pub replicas: Option<u8>,
+    /// On Kubernetes: the StorageClass of etcd's volumes. It is read only when they are made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
 }
 
 /// What is installed into a hosted cluster.
@@ -161,6 +186,9 @@ pub struct HostedClusterStatus {
     /// The host that forms it. It is stored before that host is bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initialiser: Option<Initialiser>,
+    /// The `spec.formationAttempt` that its id and its keys belong to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub formation_attempt: Option<u32>,
     /// Whether its API has ever answered. No host is told to form it after that.
     pub formed: bool,
     /// The API server's version.
@@ -207,6 +235,11 @@ impl HostedCluster {
     /// Whether the service runs its control plane. One that holds data stays so, whatever becomes of `spec.hosted`.
     pub fn is_hosted(&self) -> bool {
         self.spec.hosted.is_some() || self.control_plane().is_some()
+    }
+
+    /// The Secret that its administrator's kubeconfig is published in, unless a user has supplied that.
+    pub fn kubeconfig_secret(&self) -> String {
+        format!("{}-admin-kubeconfig", self.metadata.name.as_deref().unwrap_or_default())
     }
 
     /// The name of its KubernetesRelease.

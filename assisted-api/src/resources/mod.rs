@@ -34,7 +34,7 @@ pub use condition::{Condition, Conditions};
 pub use enrolment_token::{EnrolmentToken, EnrolmentTokenStatus};
 pub use hosted_cluster::{
     AddOn, ControlPlaneState, ControlPlaneStatus, Distribution, Hosted, HostedCluster,
-    HostedClusterSpec, HostedClusterStatus, Initialiser,
+    HostedClusterSpec, HostedClusterStatus, Initialiser, VirtualIp,
 };
 pub use infra_env::{
     AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use muster_assisted_api::resources::{HostedClusterSpec, NodePoolSpec};
 use muster_assisted_api::text::plain;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::output::print;
@@ -43,13 +45,18 @@ impl Convert {
                 object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
             };
             let (kind, name) = (text("/kind"), text("/metadata/name"));
-            let spec = match (text("/apiVersion").starts_with(THEIRS), kind.as_str()) {
+            let namespace = text("/metadata/namespace");
+            let is_theirs = text("/apiVersion").starts_with(THEIRS);
+            ensure!(
+                !is_theirs || object["spec"].is_object(),
+                "the {} has no spec",
+                plain(&format!("{kind} {name}"))
+            );
+            let spec = match (is_theirs, kind.as_str()) {
                 (true, "HostedCluster") => self.cluster(&mut object["spec"]),
                 (true, "NodePool") => self.pool(&mut object["spec"]),
                 (_, "Namespace") => {
-                    made.push(
-                        json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}}),
-                    );
+                    made.push(namespace_object(&name));
                     continue;
                 }
                 _ => {
@@ -57,17 +64,32 @@ impl Convert {
                     continue;
                 }
             };
-            let rest = object["spec"]
-                .as_object()
-                .with_context(|| format!("the {kind} {name} has no spec"))?;
-            let rest = Vec::from_iter(rest.iter().flat_map(|(key, value)| set_fields(key, value)));
+            let invalid = || format!("cannot convert the {kind} {}", plain(&name));
+            objects::name(&name)
+                .with_context(|| format!("a {kind} has no usable metadata.name"))?;
+            let spec = pruned(spec);
+            if kind == "NodePool" {
+                NodePoolSpec::deserialize(&spec).with_context(invalid)?;
+            } else if let Some(hosts) = HostedClusterSpec::deserialize(&spec)
+                .with_context(invalid)?
+                .agent_namespace
+                .filter(|it| *it != namespace)
+            {
+                ensure!(
+                    !namespace.is_empty(),
+                    "the {kind} {name} takes hosts from {hosts}; give it a metadata.namespace"
+                );
+                made.extend([namespace_object(&hosts), super::consent::object(&hosts, &namespace)]);
+            }
+            let rest = object["spec"].as_object().into_iter().flatten();
+            let rest = Vec::from_iter(rest.flat_map(|(key, value)| set_fields(key, value)));
             dropped.extend(
                 (!rest.is_empty()).then(|| format!("of the {kind} {name}: {}", rest.join(", "))),
             );
             let metadata = json!({"name": name, "namespace": object["metadata"]["namespace"], "labels": object["metadata"]["labels"]});
             made.push(pruned(json!({"apiVersion": "muster.internal/v1", "kind": kind, "metadata": metadata, "spec": spec})));
         }
-        let is_converted = |object: &Value| object["kind"] != "Namespace";
+        let is_converted = |object: &Value| object["apiVersion"] != "v1";
         ensure!(
             made.iter().any(is_converted),
             "{} holds no HostedCluster or NodePool of HyperShift's",
@@ -77,17 +99,25 @@ impl Convert {
         print(&made.iter().map(muster_service::yaml).collect::<Result<Vec<_>, _>>()?.join("---\n"))
     }
 
-    /// Each takes what it carries over out of `theirs`. The API is at the service's address, and not at a node's.
+    /// Each takes what it carries over out of `theirs`.
     fn cluster(&self, theirs: &mut Value) -> Value {
         take(theirs, "/platform/type");
         let (pods, services) = (
             take(theirs, "/networking/clusterNetwork/0/cidr"),
             take(theirs, "/networking/serviceNetwork/0/cidr"),
         );
+        let services_of = theirs["services"].as_array().into_iter().flatten();
+        let address = services_of.filter(|it| it["service"] == "APIServer").find_map(|it| {
+            let way = &it["servicePublishingStrategy"];
+            way["nodePort"].get("address").or(way["loadBalancer"].get("hostname")).cloned()
+        });
+        let is_redundant = take(theirs, "/controllerAvailabilityPolicy") == "HighlyAvailable";
         json!({
             "releaseRef": {"name": self.release},
+            "apiServerAddress": address,
             "agentNamespace": take(theirs, "/platform/agent/agentNamespace"),
-            "hosted": {"podCIDR": pods, "serviceCIDR": services},
+            "hosted": {"podCIDR": pods, "serviceCIDR": services, "replicas": is_redundant.then_some(3),
+                "storageClassName": take(theirs, "/etcd/managed/storage/persistentVolume/storageClassName")},
         })
     }
 
@@ -109,6 +139,10 @@ impl Convert {
         }
         spec
     }
+}
+
+fn namespace_object(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
 fn take(value: &mut Value, pointer: &str) -> Value {

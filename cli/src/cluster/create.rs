@@ -1,6 +1,5 @@
 //! `muster cluster create`.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -11,8 +10,9 @@ use muster_lifecycle::pools::Endpoint;
 use serde_json::json;
 
 use crate::connection::Connection;
-use crate::objects::{self, Objects, label};
+use crate::objects::{self, Objects};
 use crate::output::print;
+use crate::pool::Settings;
 use crate::release;
 
 #[derive(clap::Args)]
@@ -33,22 +33,21 @@ pub(super) struct Create {
     #[arg(long, value_name = "NAME")]
     profile: String,
     /// The name or address that leads to the API [default: for a hosted one, the service's]
-    #[arg(long, value_name = "HOST[:PORT]", required_unless_present_any = ["existing", "hosted"])]
+    #[arg(long, value_name = "HOST[:PORT]", required_unless_present_any = ["existing", "hosted", "virtual_ip"])]
     api_server_address: Option<String>,
+    /// In its place: a free address of the servers' network, which they then hold themselves
+    #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["existing", "hosted", "api_server_address"])]
+    virtual_ip: Option<std::net::IpAddr>,
     /// How many servers [default: 1 for a new cluster, else 0]
     #[arg(long, value_name = "N")]
     servers: Option<u16>,
     /// How many workers
     #[arg(long, value_name = "N", default_value_t = 0)]
     workers: u16,
-    /// Take only hosts with these labels
-    #[arg(long, short = 'l', value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
-    selector: Vec<(String, String)>,
-    /// Spread each pool's hosts over the values of this label [default: topology.kubernetes.io/zone]
-    #[arg(long, value_name = "LABEL")]
-    spread: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// Where the Agents are [default: in the cluster's namespace]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = objects::name)]
     agent_namespace: Option<String>,
     /// Join an existing control plane, whose administrator's kubeconfig this is
     #[arg(long, value_name = "FILE")]
@@ -68,6 +67,12 @@ pub(super) struct Create {
     /// Leave this add-on out, to bring your own. It can be repeated
     #[arg(long, value_name = "ADD-ON", value_parser = ["kube-proxy", "coredns", "pod-network"], requires = "hosted")]
     skip_add_on: Vec<String>,
+    /// On Kubernetes: how many pods each program of the control plane has [default: 1]
+    #[arg(long, value_name = "N", value_parser = ["1", "3"], requires = "hosted")]
+    control_plane_replicas: Option<String>,
+    /// On Kubernetes: the StorageClass of etcd's volumes [default: the cluster's default]
+    #[arg(long, value_name = "NAME", requires = "hosted")]
+    storage_class: Option<String>,
     /// Do not wait for a hosted control plane
     #[arg(long, requires = "hosted")]
     no_wait: bool,
@@ -90,6 +95,11 @@ impl Create {
             })?;
         }
         objects.create(&site, false).await?;
+        crate::pool::remark_on_profile(&site, &self.profile).await?;
+        if let Some(hosts) = self.agent_namespace.filter(|it| self.hosted && *it != site.namespace)
+        {
+            super::consent::give(&site, &hosts).await?;
+        }
         if self.hosted && !self.no_wait {
             super::await_control_plane(&site, &self.name).await?;
         }
@@ -100,13 +110,18 @@ impl Create {
         let (mut all, name) = (Objects::default(), &self.name);
         let mut spec = json!({
             "distribution": self.distribution.as_deref().unwrap_or("kubeadm"),
-            "apiServerAddress": self.api_server_address,
+            "apiServerAddress": self.api_server_address.clone().or(self.virtual_ip.map(|it| it.to_string())),
+            "virtualIP": self.virtual_ip.map(|_| json!({})),
             "agentNamespace": self.agent_namespace,
             "releaseRef": self.release.as_ref().map(|name| json!({"name": name})),
             "registryMirror": self.registry_mirror,
         });
         if self.hosted {
-            spec["hosted"] = json!({"podCIDR": self.pod_cidr, "serviceCIDR": self.service_cidr, "skipAddOns": self.skip_add_on});
+            spec["hosted"] = json!({
+                "podCIDR": self.pod_cidr, "serviceCIDR": self.service_cidr, "skipAddOns": self.skip_add_on,
+                "replicas": self.control_plane_replicas.as_deref().map(str::parse::<u8>).transpose()?,
+                "storageClassName": self.storage_class,
+            });
         }
         for (file, field, key) in [
             (&self.existing, "kubeconfigRef", "kubeconfig"),
@@ -145,15 +160,8 @@ impl Create {
             (name.clone(), "worker", self.workers),
         ];
         for (pool, role, replicas) in pools.into_iter().skip((servers == 0).into()) {
-            let mut spec = json!({"clusterName": name, "role": role, "replicas": replicas, "installProfileRef": {"name": self.profile}});
-            if let Some(label) = &self.spread {
-                spec["topologyKey"] = json!(label);
-            }
-            if !self.selector.is_empty() {
-                spec["agentLabelSelector"] =
-                    json!({"matchLabels": BTreeMap::from_iter(self.selector.clone())});
-            }
-            all.add::<NodePool>(&pool, json!({"spec": spec}));
+            let own = json!({"clusterName": name, "role": role, "replicas": replicas, "installProfileRef": {"name": self.profile}});
+            all.add::<NodePool>(&pool, json!({"spec": self.settings.spec(own)}));
         }
         Ok(all)
     }

@@ -1,5 +1,6 @@
 //! `muster cluster` and `muster kubeconfig`.
 
+mod consent;
 mod convert;
 mod create;
 mod show;
@@ -33,7 +34,7 @@ enum Command {
     /// Write a HostedCluster and its NodePools. They take hosts that are approved and have no profile of their own.
     #[command(after_help = "Examples:
   muster cluster create prod --hosted --release v1.34 --profile debian --workers 2
-  muster cluster create edge --distribution k3s --release k3s-1.34 --api-server-address api.edge.example.com \\
+  muster cluster create edge --distribution k3s --release k3s-1.34 --virtual-ip 192.0.2.10 \\
       --profile debian --servers 3 --workers 5")]
     Create(Box<create::Create>),
     /// List the clusters.
@@ -60,6 +61,14 @@ enum Command {
         /// The release, which may be one minor version ahead
         #[arg(long, value_name = "NAME", value_parser = release::name)]
         release: String,
+    },
+    /// Give up the first server of a k3s or RKE2 cluster that has never formed, and begin again with new keys.
+    Retry {
+        /// The cluster
+        name: String,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Delete a cluster and its pools. No host is erased or restarted.
     Delete {
@@ -99,14 +108,12 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         }
         Command::Logs { name, program } => {
             let site = connection.open().await?;
-            let is_hosted = get(&site, &name).await?.is_hosted();
+            let cluster = get(&site, &name).await?;
             ensure!(
-                is_hosted,
+                cluster.is_hosted(),
                 "the control plane of {name} is not hosted, so its logs are on its servers"
             );
-            let log =
-                muster_service::control_plane_log(&site.client, &site.namespace, &name, &program)
-                    .await?;
+            let log = muster_service::control_plane_log(&site.client, &cluster, &program).await?;
             print(
                 &String::from_utf8_lossy(&log)
                     .replace(|it: char| it.is_control() && it != '\n', " "),
@@ -115,11 +122,12 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         Command::Upgrade { name, release } => {
             upgrade(&connection.open().await?, &name, &release).await
         }
+        Command::Retry { name, yes } => retry(&connection.open().await?, &name, yes).await,
         Command::Delete { name, yes } => delete(&connection.open().await?, &name, yes).await,
     }
 }
 
-async fn get(site: &Site, name: &str) -> anyhow::Result<HostedCluster> {
+pub(crate) async fn get(site: &Site, name: &str) -> anyhow::Result<HostedCluster> {
     let missing = || format!("there is no cluster {name} in the namespace {}", site.namespace);
     site.api().get_opt(name).await?.with_context(missing)
 }
@@ -158,7 +166,7 @@ async fn await_control_plane(site: &Site, name: &str) -> anyhow::Result<()> {
             }
             ControlPlaneState::Running if cluster.spec.api_server_address.is_some() => {
                 message = format!(
-                    "it listens on the service's port {}, and waits for {} to lead there",
+                    "it listens on the port {}, and waits for {} to lead there",
                     plane.port, plane.url
                 );
             }
@@ -189,12 +197,40 @@ async fn upgrade(site: &Site, name: &str, release: &str) -> anyhow::Result<()> {
     print("Hosts that join from now on get the new programs. Those that have joined keep theirs.\n")
 }
 
-async fn delete(site: &Site, name: &str, is_agreed: bool) -> anyhow::Result<()> {
-    let (cluster, pools) = (get(site, name).await?, pools_of(site, name).await?);
+async fn hosts_of(site: &Site, pools: &[NodePool]) -> kube::Result<Vec<String>> {
     let mut hosts = Vec::new();
-    for pool in &pools {
+    for pool in pools {
         hosts.extend(crate::pool::host_names(site, pool).await?);
     }
+    Ok(hosts)
+}
+
+async fn retry(site: &Site, name: &str, is_agreed: bool) -> anyhow::Result<()> {
+    let cluster = get(site, name).await?;
+    let status = cluster.status.clone().unwrap_or_default();
+    ensure!(
+        cluster.is_own() && !status.formed,
+        "{name} has no first server to give up, as it has formed or is not formed by hosts; to replace a host, run `muster host replace`"
+    );
+    ensure!(
+        status.initialiser.is_some(),
+        "{name} has no first server yet; `muster pool list` says why"
+    );
+    print(&format!(
+        "The cluster gets new keys and another first server. Whatever the present one has formed is cut off from it.\n{}{}",
+        crate::pool::fate_of(&hosts_of(site, &pools_of(site, name).await?).await?),
+        "Switch that host off, or boot it into discovery, so that it does not answer at the cluster's address.\n"
+    ))?;
+    ensure!(ask::confirm(&format!("Begin {name} again?"), is_agreed)?, "nothing was changed");
+    let attempt = status.formation_attempt.unwrap_or(0).saturating_add(1);
+    let patch = json!({"metadata": {"uid": cluster.uid()}, "spec": {"formationAttempt": attempt}});
+    site.api::<HostedCluster>().patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    print(&format!("hostedcluster/{name} begins again\n"))
+}
+
+async fn delete(site: &Site, name: &str, is_agreed: bool) -> anyhow::Result<()> {
+    let (cluster, pools) = (get(site, name).await?, pools_of(site, name).await?);
+    let hosts = hosts_of(site, &pools).await?;
     let loss = if cluster.is_hosted() {
         "Its control plane stops, and all that it holds is lost for good: every object, its keys and its snapshots."
     } else if cluster.is_own() {

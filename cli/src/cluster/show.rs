@@ -43,7 +43,7 @@ pub(super) async fn describe(site: &Site, name: &str, output: Output) -> anyhow:
         ("Release", cluster.release().unwrap_or_default().into()),
         ("API", address.unwrap_or_default()),
         (
-            "Port on the service",
+            "Port",
             Some(plane.port)
                 .filter(|port| *port != 0)
                 .map(|port| port.to_string())

@@ -9,11 +9,14 @@ use anyhow::{Context, ensure};
 use clap::Subcommand;
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
-use muster_assisted_api::resources::{Agent, Condition, HostedCluster, Machine, NodePool, Phase};
+use muster_assisted_api::resources::{
+    Agent, Condition, HostedCluster, InstallProfile, Machine, NodePool, Phase,
+};
 use muster_assisted_api::text;
+use muster_lifecycle::pools;
 use serde_json::json;
 
-use self::settings::Settings;
+pub(crate) use self::settings::Settings;
 use crate::connection::{Connection, Site};
 use crate::objects::{self, Objects};
 use crate::output::{Output, count, print};
@@ -102,18 +105,18 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
     let site = connection.open().await?;
     match command {
         Command::Create { name, cluster, profile, replicas, role, settings } => {
-            let found = site.api::<HostedCluster>().get_opt(&cluster).await?;
-            found.with_context(|| {
-                format!("there is no cluster {cluster} in the namespace {}", site.namespace)
-            })?;
             let own = json!({"clusterName": cluster, "installProfileRef": {"name": profile}, "replicas": replicas, "role": role});
-            let mut objects = Objects::default();
-            objects.add::<NodePool>(&name, json!({"spec": settings.spec(own)}));
-            objects.create(&site, false).await
+            let (spec, mut objects) = (settings.spec(own), Objects::default());
+            let pool = NodePool::new(&name, serde_json::from_value(spec.clone())?);
+            pools::check(&pool, &crate::cluster::get(&site, &cluster).await?)?;
+            objects.add::<NodePool>(&name, json!({"spec": spec}));
+            objects.create(&site, false).await?;
+            remark_on_profile(&site, &profile).await
         }
         Command::Set { name, profile, settings } => {
-            let spec = settings
-                .spec(json!({"installProfileRef": profile.map(|name| json!({"name": name}))}));
+            let spec = settings.spec(
+                json!({"installProfileRef": profile.as_ref().map(|name| json!({"name": name}))}),
+            );
             ensure!(
                 spec != json!({}),
                 "nothing is to be changed; `muster pool set --help` lists the flags"
@@ -122,7 +125,11 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             site.api::<NodePool>()
                 .patch(&name, &PatchParams::default(), &Patch::Merge(json!({"spec": spec})))
                 .await?;
-            print(&format!("nodepool/{name} changed\n"))
+            print(&format!("nodepool/{name} changed\n"))?;
+            match profile {
+                Some(profile) => remark_on_profile(&site, &profile).await,
+                None => Ok(()),
+            }
         }
         Command::Delete { name, yes } => {
             let hosts = host_names(&site, &get(&site, &name).await?).await?;
@@ -159,6 +166,18 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             print(&format!("nodepool/{name} scaled\n"))
         }
     }
+}
+
+/// A profile may be made after the pool that names it, but a slip of the keys should not go unnoticed.
+pub(crate) async fn remark_on_profile(site: &Site, name: &str) -> anyhow::Result<()> {
+    if site.api::<InstallProfile>().get_opt(name).await?.is_none() {
+        eprintln!(
+            "There is no profile {} in the namespace {}, so no host is bound until you make it; `muster profile list` shows those that exist.",
+            text::plain(name),
+            site.namespace
+        );
+    }
+    Ok(())
 }
 
 async fn get(site: &Site, name: &str) -> anyhow::Result<NodePool> {

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use crate::objects::label;
 
 #[derive(clap::Args)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     /// Take only hosts with these labels
     #[arg(long, short = 'l', value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
     selector: Vec<(String, String)>,
-    /// Spread its hosts over the values of this label [default: topology.kubernetes.io/zone]
+    /// Spread a pool's hosts over the values of this label [default: topology.kubernetes.io/zone]
     #[arg(long, value_name = "LABEL")]
     spread: Option<String>,
     /// Take only hosts with this many logical processors
@@ -20,7 +20,7 @@ pub(super) struct Settings {
     /// Take only hosts with this much RAM, such as 64Gi
     #[arg(long, value_name = "SIZE", value_parser = size)]
     min_memory: Option<String>,
-    /// A label for its Nodes. It can be repeated
+    /// A label for the Nodes. It can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
     node_label: Vec<(String, String)>,
 }
@@ -31,7 +31,7 @@ fn size(text: &str) -> anyhow::Result<String> {
 
 impl Settings {
     /// The fields that were given, with those of `more` that are not null.
-    pub(super) fn spec(&self, more: Value) -> Value {
+    pub(crate) fn spec(&self, more: Value) -> Value {
         let map = |labels: &[(String, String)]| {
             (!labels.is_empty()).then(|| BTreeMap::from_iter(labels.to_vec()))
         };

@@ -5,13 +5,13 @@ mod upstream;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::Subcommand;
 use indicatif::ProgressBar;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{
-    Condition, Distribution, KubernetesRelease, KubernetesReleaseSpec,
+    Condition, Distribution, HostedCluster, KubernetesRelease, KubernetesReleaseSpec,
 };
 use muster_assisted_api::{hostname, text};
 use muster_lifecycle::clusters::control_plane::PROGRAMS;
@@ -21,7 +21,7 @@ use serde_json::json;
 use crate::connection::{Connection, Site};
 use crate::objects::{self, Objects};
 use crate::output::{Output, print};
-use crate::table;
+use crate::{ask, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -44,6 +44,9 @@ enum Command {
     Delete {
         /// The release
         name: String,
+        /// Do not ask, although clusters use it
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -107,8 +110,25 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
                 table::render(["NAME", "DISTRIBUTION", "VERSION", "STATE"], all.iter().map(row))
             })
         }
-        Command::Delete { name } => {
-            api(&connection.open().await?).delete(&name, &DeleteParams::default()).await?;
+        Command::Delete { name, yes } => {
+            let site = connection.open().await?;
+            let clusters =
+                Api::<HostedCluster>::all(site.client.clone()).list(&ListParams::default()).await?;
+            let users = clusters.iter().filter(|it| it.release() == Some(&name));
+            let users = Vec::from_iter(
+                users.map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any())),
+            );
+            if !users.is_empty() {
+                print(&format!(
+                    "These clusters use it: {}. No more hosts could join them, and on Kubernetes no new pod of their control planes could start.\n",
+                    users.join(", ")
+                ))?;
+                ensure!(
+                    ask::confirm(&format!("Delete the release {name}?"), yes)?,
+                    "nothing was deleted"
+                );
+            }
+            api(&site).delete(&name, &DeleteParams::default()).await?;
             print(&format!("kubernetesrelease/{name} deleted\n"))
         }
     }

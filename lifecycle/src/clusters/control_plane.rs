@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use muster_assisted_api::resources::{AddOn, Distribution, HostedCluster, LocalReference};
 use serde_json::{Value, json};
 
+use super::pods::{POD_NAME, Pods};
 use super::release::Version;
 use crate::Rejection;
 use crate::pools::Endpoint;
@@ -24,6 +25,10 @@ const OLDEST_MINOR: u32 = 32;
 /// The socket by which the API server reaches the cluster's network, below the control plane's folder.
 pub const EGRESS_SOCKET: &str = "run/egress.sock";
 
+pub(super) const ETCD_CLIENT_PORT: u16 = 23790;
+pub(super) const ETCD_PEER_PORT: u16 = 23800;
+pub(super) const ETCD_HEALTH_PORT: u16 = 23810;
+
 /// What a control plane is made from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -33,7 +38,9 @@ pub struct Settings {
     pub version: Version,
     /// Where its API listens.
     pub listen: SocketAddr,
-    /// The address that pods reach that listener by.
+    /// The port that leads there from other machines.
+    pub port: u16,
+    /// The address that the cluster's pods reach that listener by.
     pub own_address: IpAddr,
     /// Its API, as hosts and users dial it.
     pub endpoint: Endpoint,
@@ -41,6 +48,8 @@ pub struct Settings {
     pub networks: Networks,
     /// The add-ons that are left to the user.
     pub skipped: Vec<AddOn>,
+    /// Where it runs, if it is not as processes of the service.
+    pub pods: Option<Pods>,
 }
 
 /// The networks of a cluster's pods and of its Services.
@@ -154,12 +163,22 @@ pub struct Description {
     pub leaves: Vec<Leaf>,
     /// The arguments of each run of kubeadm that makes it a cluster that hosts can join.
     pub phases: Vec<Vec<String>>,
+    /// The objects that it is given besides.
+    pub objects: Vec<Value>,
 }
 
 /// The API's port is the control plane's own on its machine, so it also gives etcd a loopback address of its own.
-pub fn etcd_address(port: u16) -> SocketAddr {
+fn etcd_hosts(pods: Option<&Pods>, port: u16) -> Vec<String> {
     let [high, low] = port.to_be_bytes();
-    (Ipv4Addr::new(127, 77, high, low), 23790).into()
+    pods.map_or_else(
+        || vec![Ipv4Addr::new(127, 77, high, low).to_string()],
+        |pods| pods.members().map(|member| pods.member_host(&member)).collect(),
+    )
+}
+
+/// Where the members of etcd answer, for a control plane whose API has this port.
+pub fn etcd_urls(pods: Option<&Pods>, port: u16) -> Vec<String> {
+    etcd_hosts(pods, port).iter().map(|host| format!("https://{host}:{ETCD_CLIENT_PORT}")).collect()
 }
 
 fn words(text: &str) -> Vec<String> {
@@ -167,14 +186,23 @@ fn words(text: &str) -> Vec<String> {
 }
 
 impl Settings {
-    /// The API, as programs on its own machine dial it.
-    pub fn local(&self) -> SocketAddr {
-        let address = self.listen.ip();
-        (
-            if address.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address },
-            self.listen.port(),
-        )
-            .into()
+    /// The API, as the other programs dial it.
+    fn inner(&self) -> (String, u16) {
+        let address = Some(self.listen.ip()).filter(|it| !it.is_unspecified());
+        let own = || address.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string();
+        (self.pods.as_ref().map_or_else(own, Pods::api_host), self.listen.port())
+    }
+
+    fn inner_url(&self) -> String {
+        match self.inner() {
+            (host, port) if host.contains(':') => format!("https://[{host}]:{port}"),
+            (host, port) => format!("https://{host}:{port}"),
+        }
+    }
+
+    /// The API's URL, as the service dials it. A replica need not run in the cluster that the pods are in.
+    pub fn local(&self) -> String {
+        if self.pods.is_some() { self.endpoint.url() } else { self.inner_url() }
     }
 
     /// Every name and address that the API server answers to.
@@ -182,28 +210,45 @@ impl Settings {
         let mut names = words(
             "kubernetes kubernetes.default kubernetes.default.svc kubernetes.default.svc.cluster.local localhost",
         );
-        let addresses =
-            self.networks.services.hosts().take(1).chain([self.own_address, self.local().ip()]);
-        names.extend(
-            addresses.map(|address| address.to_string()).chain([self.endpoint.host().into()]),
-        );
+        let addresses = self.networks.services.hosts().take(1).chain([self.own_address]);
+        names.extend(addresses.map(|address| address.to_string()));
+        names.extend([self.inner().0, self.endpoint.host().into()]);
         names.sort();
         names.dedup();
         names
     }
 
-    /// The flags that name etcd's one member, which a restore needs too.
+    /// The name or address of the member of etcd that is being started.
+    fn own_etcd_host(&self) -> String {
+        let alone = || etcd_hosts(None, self.port).concat();
+        self.pods.as_ref().map_or_else(alone, |pods| pods.member_host(POD_NAME))
+    }
+
+    pub(super) fn own_peer_url(&self) -> String {
+        format!("https://{}:{ETCD_PEER_PORT}", self.own_etcd_host())
+    }
+
+    /// The flags that name etcd's members, which a restore needs too.
     pub fn etcd_member(&self) -> Vec<String> {
-        let peer = format!("https://{}:23800", etcd_address(self.listen.port()).ip());
+        let (name, names) = match &self.pods {
+            Some(pods) => (POD_NAME, pods.members().collect()),
+            None => ("muster", vec!["muster".to_owned()]),
+        };
+        let all = names.iter().zip(etcd_hosts(self.pods.as_ref(), self.port));
+        let all = all.map(|(name, host)| format!("{name}=https://{host}:{ETCD_PEER_PORT}"));
         words(&format!(
-            "--name=muster --initial-cluster=muster={peer} --initial-advertise-peer-urls={peer}"
+            "--name={name} --initial-cluster={} --initial-advertise-peer-urls={}",
+            Vec::from_iter(all).join(","),
+            self.own_peer_url()
         ))
     }
 
     /// The control plane that these settings make.
     pub fn describe(&self) -> Description {
         let etcd = Leaf {
-            serves: vec![etcd_address(self.listen.port()).ip().to_string()],
+            // Its JSON gateway dials the address that it listens on.
+            serves: [etcd_hosts(self.pods.as_ref(), self.port), words("127.0.0.1 0.0.0.0")]
+                .concat(),
             ..Leaf::client("etcd", "etcd-ca", "etcd")
         };
         let leaves = vec![
@@ -219,11 +264,10 @@ impl Settings {
             Leaf::client("scheduler", "ca", "system:kube-scheduler"),
             Leaf::admin(),
         ];
-        let local = format!("https://{}", self.local());
         let files = vec![
-            self.kubeconfig("controller-manager", &local),
-            self.kubeconfig("scheduler", &local),
-            self.kubeconfig("admin", &local),
+            self.kubeconfig("controller-manager", &self.inner_url()),
+            self.kubeconfig("scheduler", &self.inner_url()),
+            self.kubeconfig("admin", &self.local()),
             ("egress.yaml".into(), self.egress().to_string()),
             ("kubeadm.yaml".into(), self.for_kubeadm().map(|it| it.to_string()).join("\n---\n")),
         ];
@@ -247,29 +291,54 @@ impl Settings {
             files,
             leaves,
             phases: phases.map(phase).collect(),
+            objects: Vec::from_iter(self.endpoint_slice()),
         }
+    }
+
+    /// What the Service `kubernetes` leads to. API servers that share one address would take it from each other.
+    fn endpoint_slice(&self) -> Option<Value> {
+        let labels = json!({"kubernetes.io/service-name": "kubernetes"});
+        (self.pods.is_some() && !self.own_address.is_loopback()).then(|| {
+            json!({
+                "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+                "metadata": {"name": "kubernetes", "namespace": "default", "labels": labels},
+                "addressType": "IPv4",
+                "endpoints": [{"addresses": [self.own_address], "conditions": {"ready": true}}],
+                "ports": [{"name": "https", "port": self.endpoint.port()}],
+            })
+        })
     }
 
     fn arguments(&self) -> [Vec<String>; 4] {
         let Self { folder, listen, own_address, networks: Networks { pods, services }, .. } = self;
-        let (config, etcd) = (format!("{folder}/config"), etcd_address(listen.port()));
-        let store = format!(
-            "--data-dir={folder}/etcd/data --listen-client-urls=https://{etcd} --advertise-client-urls=https://{etcd}
-            --listen-peer-urls=https://{}:23800 --snapshot-count=10000 --logger=zap --log-level=warn
+        let (config, host, is_pod) =
+            (format!("{folder}/config"), self.own_etcd_host(), self.pods.is_some());
+        let (etcd, bound) = (
+            etcd_urls(self.pods.as_ref(), self.port).join(","),
+            if is_pod { "0.0.0.0" } else { &host },
+        );
+        let mut store = format!(
+            "--data-dir={folder}/etcd/data --listen-client-urls=https://{bound}:{ETCD_CLIENT_PORT}
+            --advertise-client-urls=https://{host}:{ETCD_CLIENT_PORT} --listen-peer-urls=https://{bound}:{ETCD_PEER_PORT}
+            --snapshot-count=10000 --logger=zap --log-level=warn
             --client-cert-auth --trusted-ca-file={config}/etcd-ca.crt --cert-file={config}/etcd.crt --key-file={config}/etcd.key
             --peer-client-cert-auth --peer-trusted-ca-file={config}/etcd-ca.crt
-            --peer-cert-file={config}/etcd.crt --peer-key-file={config}/etcd.key",
-            etcd.ip()
+            --peer-cert-file={config}/etcd.crt --peer-key-file={config}/etcd.key"
         );
+        if is_pod {
+            store += &format!(
+                " --listen-metrics-urls=http://{bound}:{ETCD_HEALTH_PORT} --heartbeat-interval=500 --election-timeout=5000"
+            );
+        }
         // Kubernetes refuses a loopback address for a Service, and no pod could reach one.
-        let endpoints = if own_address.is_loopback() { "none" } else { "lease" };
+        let endpoints = if is_pod || own_address.is_loopback() { "none" } else { "lease" };
         // Kubelets are dialled by name, which tells the service whose tunnel to take.
         let api = format!(
             "--bind-address={} --secure-port={} --advertise-address={own_address} --endpoint-reconciler-type={endpoints}
             --tls-cert-file={config}/apiserver.crt --tls-private-key-file={config}/apiserver.key --client-ca-file={config}/ca.crt
             --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
             --allow-privileged --profiling=false --service-cluster-ip-range={services}
-            --etcd-servers=https://{etcd} --etcd-cafile={config}/etcd-ca.crt
+            --etcd-servers={etcd} --etcd-cafile={config}/etcd-ca.crt
             --etcd-certfile={config}/etcd-client.crt --etcd-keyfile={config}/etcd-client.key
             --encryption-provider-config={config}/encryption.yaml
             --egress-selector-config-file={config}/egress.yaml --enable-aggregator-routing
@@ -284,7 +353,12 @@ impl Settings {
             listen.ip(),
             listen.port()
         );
-        let alone = "--secure-port=0 --leader-elect=false";
+        // Even a single pod overlaps with its successor.
+        let alone = if is_pod {
+            "--secure-port=0 --leader-elect-lease-duration=60s --leader-elect-renew-deadline=40s --leader-elect-retry-period=5s"
+        } else {
+            "--secure-port=0 --leader-elect=false"
+        };
         let controllers = format!(
             "{alone} --kubeconfig={config}/controller-manager.conf --use-service-account-credentials
             --controllers=*,bootstrapsigner,tokencleaner --flex-volume-plugin-dir={folder}/run

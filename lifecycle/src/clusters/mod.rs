@@ -2,5 +2,8 @@
 
 pub mod control_plane;
 pub mod node;
+pub mod pods;
+pub mod readiness;
 pub mod release;
 pub mod serving;
+pub mod virtual_ip;

@@ -13,6 +13,7 @@ use serde_json::json;
 use url::Url;
 
 use super::release::{self, Use, Version};
+use super::virtual_ip;
 use crate::Rejection;
 
 /// The resident, as the service names it among the programs that it serves.
@@ -120,6 +121,26 @@ impl Supplies {
     ) -> Result<Self, Rejection> {
         let (distribution, mut this) = (cluster.spec.distribution, Self::default());
         let (program, is_kubeadm) = (distribution.name(), distribution == Distribution::Kubeadm);
+        if pool.is_master() {
+            let state = format!("/var/lib/rancher/{program}/server");
+            // A member that was removed from etcd leaves that file, and would join afresh at its next start.
+            this.file(
+                &format!(
+                    "/etc/systemd/system/{}.service.d/muster.conf",
+                    rancher_unit(distribution, pool)
+                ),
+                &format!(
+                    "[Service]\nExecCondition=/bin/sh -c 'test ! -e {state}/db/etcd/tombstone'\n"
+                ),
+            );
+            if let Some(address) = virtual_ip::address(cluster)? {
+                let path = format!("{state}/manifests/muster-kube-vip.yaml");
+                this.file(&path, &virtual_ip::manifest(cluster, address));
+            }
+        }
+        if cluster.release().is_none() {
+            return Ok(this);
+        }
         let has = |name| files.iter().any(|file| file.name == name);
         // kube-proxy sets nf_conntrack's sysctls before anything of its own would load it.
         this.file("/etc/modules-load.d/kubernetes.conf", "overlay\nbr_netfilter\nnf_conntrack\n");

@@ -12,6 +12,7 @@ use super::terms::{Terms, node_labels};
 use super::{Situation, node_name};
 use crate::Binding;
 use crate::Rejection;
+use crate::clusters::virtual_ip;
 use muster_assisted_api::hardware::Hardware;
 use muster_assisted_api::resources::{Agent, NodePool, Unfit, labels};
 use muster_assisted_api::{hostname, quantity};
@@ -162,6 +163,7 @@ fn meets_terms(agent: &Agent, terms: &Terms) -> Result<Size, Rejection> {
             quantity::decimal(terms.memory_bytes)
         )));
     }
+    terms.virtual_ip.map_or(Ok(()), |address| virtual_ip::check_server(agent, address))?;
     if !agent.spec.approved {
         return Err("the host is not approved".into());
     }

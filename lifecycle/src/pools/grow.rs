@@ -127,7 +127,7 @@ fn form(
         situation.hosts.iter().find(|agent| agent.uid().as_ref() == Some(&stored.uid))
     });
     if matches!(chosen, Some(None)) || situation.hosts.iter().any(|agent| has_founded(agent)) {
-        let why = "the first server may have formed the cluster and is lost, so no other is chosen; bring it back, or delete the HostedCluster and make it again";
+        let why = "the first server may have formed the cluster and is lost, so no other is chosen; bring it back, or give it up with `muster cluster retry`";
         return plan.hold(pool, why);
     }
     match chosen.flatten() {

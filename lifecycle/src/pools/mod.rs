@@ -19,7 +19,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::ResourceExt;
 pub use observed::{CORDONED_AT, Membership, Node, Pod, Size, removal_annotation};
-pub use terms::Endpoint;
+pub use terms::{Endpoint, check};
 
 use self::fit::Choice;
 use self::report::Obstacle;
@@ -215,6 +215,28 @@ pub fn is_upheld(
             && cluster.metadata.deletion_timestamp.is_none()
             && pool.metadata.deletion_timestamp.is_none()
     })
+}
+
+/// The status with which a cluster begins, if it has not begun or is to begin again. A new id ends every binding.
+pub fn fresh_start(
+    cluster: &HostedCluster,
+    id: impl FnOnce() -> String,
+) -> Option<HostedClusterStatus> {
+    let (status, formation_attempt) =
+        (cluster.status.clone().unwrap_or_default(), cluster.spec.formation_attempt);
+    let is_given_up =
+        cluster.is_own() && !status.formed && formation_attempt > status.formation_attempt;
+    (status.id.is_empty() || is_given_up).then(|| HostedClusterStatus {
+        id: id(),
+        initialiser: None,
+        formation_attempt,
+        ..status
+    })
+}
+
+/// The Secret by which a namespace lets the pools of `namespace` take its hosts.
+pub fn consent_secret(namespace: &str) -> String {
+    format!("allow-pools-from-{namespace}")
 }
 
 /// The status of a pool whose cluster does not exist.

@@ -36,7 +36,10 @@ impl Obstacle {
         };
         // Whether there are any such hosts is the other namespace's own affair.
         if Some(cluster.agent_namespace()) != cluster.metadata.namespace.as_deref() {
-            message += ". Hosts of another namespace count only if their InfraEnv lists this one in spec.allowedPoolNamespaces";
+            message += &format!(
+                ". Hosts of another namespace count only if their InfraEnv lists this one in spec.allowedPoolNamespaces, or that namespace has the Secret {}",
+                super::consent_secret(cluster.metadata.namespace.as_deref().unwrap_or_default())
+            );
         }
         Self {
             reason: "NotEnoughHosts",
@@ -89,8 +92,9 @@ pub(super) fn machine(
             (Phase::Provisioned, "Its Node is not Ready".into())
         }
         (None, Some(Stage::Rebooting)) => (Phase::Provisioned, hosts_word()),
-        // No other host may take its place.
-        (None, Some(Stage::Failed)) if member.binding.initialises => (Phase::Failed, hosts_word()),
+        (None, Some(Stage::Failed)) if member.binding.initialises => {
+            (Phase::Failed, format!("{}, or give it up with `muster cluster retry`", hosts_word()))
+        }
         (None, Some(Stage::Failed)) => {
             (Phase::Failed, format!("{}, or delete this Machine to get another host", hosts_word()))
         }
@@ -128,6 +132,9 @@ pub(super) fn pool(
     let running: Vec<_> =
         machines.iter().filter(|machine| machine.phase == Phase::Running).collect();
     let wanted = pool.spec.replicas.unsigned_abs() as usize;
+    let failing = machines.iter().find(|machine| machine.message.starts_with(JOIN_FAILS));
+    // The server that the others wait for may be the one whose join fails.
+    let obstacle = obstacle.filter(|it| it.reason != "WaitingForServers" || failing.is_none());
     let obstacle = obstacle.or_else(|| {
         let failed = machines.iter().filter(|machine| machine.phase == Phase::Failed).count();
         let (reason, message) = match failed {
@@ -137,7 +144,7 @@ pub(super) fn pool(
             }
             0 => {
                 let ready = format!("{} of {wanted} Nodes are Ready", running.len());
-                match machines.iter().find(|machine| machine.message.starts_with(JOIN_FAILS)) {
+                match failing {
                     Some(machine) => ("JoinFailing", format!("{ready}. {}", machine.message)),
                     None => ("WaitingForNodes", ready),
                 }

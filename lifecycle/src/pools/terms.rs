@@ -1,6 +1,5 @@
 //! A pool's and a cluster's specs, checked.
 
-use crate::Rejection;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -8,6 +7,8 @@ use kube::ResourceExt;
 use kube::core::Selector;
 use url::Url;
 
+use crate::Rejection;
+use crate::clusters::virtual_ip;
 use muster_assisted_api::resources::{Agent, Distribution, HostedCluster, NodePool, labels};
 use muster_assisted_api::{hostname, quantity};
 
@@ -69,6 +70,11 @@ impl Endpoint {
         self.host.trim_matches(['[', ']'])
     }
 
+    /// Its port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     /// The API server's URL.
     pub fn url(&self) -> String {
         format!("https://{}:{}", self.host, self.port)
@@ -96,6 +102,8 @@ pub(super) struct Terms {
     pub(super) selector: Selector,
     pub(super) cpus: i64,
     pub(super) memory_bytes: u64,
+    /// The address that it must be able to hold.
+    pub(super) virtual_ip: Option<std::net::IpAddr>,
 }
 
 impl Terms {
@@ -128,8 +136,14 @@ impl Terms {
             selector: selector.map_err(|why| format!("spec.agentLabelSelector: {why}"))?,
             cpus: spec.min_cpu.unwrap_or(0),
             memory_bytes: memory_bytes.map_err(|why| format!("spec.minMemory: {why}"))?,
+            virtual_ip: virtual_ip::address(cluster)?.filter(|_| pool.is_master()),
         })
     }
+}
+
+/// Refuses a pool that could bind no host for `cluster`, whichever hosts there are.
+pub fn check(pool: &NodePool, cluster: &HostedCluster) -> Result<(), Rejection> {
+    Terms::of(pool, cluster).map(drop)
 }
 
 pub(super) fn drain_timeout(pool: &NodePool) -> Result<SignedDuration, &'static str> {

@@ -3,6 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use kube::{Client, ResourceExt};
 use muster_assisted_api::resources;
+use muster_lifecycle::clusters::pods::NODE_PORTS;
 use serde_json::{Value, json};
 
 use crate::platform::ownership::{Owner, Ownership, is_essential};
@@ -15,9 +16,6 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 const READ: [&str; 3] = ["get", "list", "watch"];
 const HTTPS_PORT: u16 = 8443;
 const MEDIA_PORT: u16 = 8080;
-
-/// Kubernetes' default range.
-const NODE_PORTS: std::ops::RangeInclusive<u16> = 30000..=32767;
 
 /// The choices that a manifest is made with.
 #[derive(Clone, Debug, Default)]
@@ -157,6 +155,7 @@ impl Manifest {
         let probe = |path: &str, period: u32, failures: u32| json!({"httpGet": {"scheme": "HTTPS", "port": "https", "path": path}, "timeoutSeconds": 5, "periodSeconds": period, "failureThreshold": failures});
         let container = json!({
             "name": NAME, "image": self.image, "args": arguments, "ports": ports,
+            "env": [{"name": "MUSTER_IMAGE", "value": self.image}],
             "startupProbe": probe("/readyz", 5, 60), "readinessProbe": probe("/readyz", 5, 3), "livenessProbe": probe("/healthz", 10, 6),
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -250,5 +249,16 @@ fn host_rules() -> Vec<Value> {
             .flat_map(|kind| controlled(OWN_GROUP, kind)),
     );
     rules.extend(controlled("metal3.io", "baremetalhosts"));
+    let of_control_planes = [
+        ("", "services"),
+        ("apps", "statefulsets"),
+        ("apps", "deployments"),
+        ("networking.k8s.io", "networkpolicies"),
+        ("policy", "poddisruptionbudgets"),
+    ];
+    rules.extend(
+        of_control_planes.map(|(group, kind)| rule(group, kind, &["get", "create", "patch"])),
+    );
+    rules.push(rule("", "pods", &["list"]));
     rules
 }

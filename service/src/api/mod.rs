@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub(crate) mod console;
+pub(crate) mod control_plane_calls;
 pub(crate) mod listeners;
 pub mod manifest;
 pub(crate) mod media;

@@ -8,6 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use muster_lifecycle::clusters::readiness;
 
 use crate::platform::k8s;
 use crate::platform::ownership::Ownership;
@@ -104,22 +105,9 @@ async fn why_none_runs(client: &Client) -> anyhow::Result<String> {
     }
     let selection = ListParams::default().labels(&format!("app.kubernetes.io/name={NAME}"));
     let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE).list(&selection).await?;
-    let trouble = |pod: &Pod| {
-        let status = pod.status.as_ref()?;
-        let container = status.container_statuses.iter().flatten().next();
-        let last_words = container.and_then(|container| {
-            container.last_state.as_ref()?.terminated.as_ref()?.message.clone()
-        });
-        let waiting = container
-            .and_then(|container| container.state.as_ref()?.waiting.as_ref()?.message.clone());
-        let unscheduled =
-            status.conditions.iter().flatten().find_map(|condition| condition.message.clone());
-        let why = last_words.or(waiting).or(unscheduled)?;
-        Some(format!("the pod {} says: {}", pod.name_any(), muster_assisted_api::text::plain(&why)))
-    };
     Ok(pods
         .iter()
-        .find_map(trouble)
+        .find_map(readiness::trouble)
         .unwrap_or_else(|| format!("see `kubectl -n {NAMESPACE} describe deployment,pods`")))
 }
 

@@ -50,6 +50,8 @@ pub struct Options {
     pub max_enrolment_rate: u32,
     /// How many hosted control planes may run.
     pub max_control_planes: usize,
+    /// On Kubernetes: Muster's own container image, which the pods of hosted control planes run.
+    pub control_plane_image: Option<String>,
     /// Whether to announce the service over mDNS, on the interfaces that `listen` covers.
     pub mdns: bool,
 }
@@ -87,6 +89,7 @@ impl Options {
             max_unapproved: Self::MAX_UNAPPROVED,
             max_enrolment_rate: Self::MAX_ENROLMENT_RATE,
             max_control_planes: Self::MAX_CONTROL_PLANES,
+            control_plane_image: None,
             mdns: true,
         }
     }

@@ -59,6 +59,14 @@ fn a_release_is_checked_and_only_an_administrator_makes_one() {
         "pool create gpu --cluster edge --profile none --replicas 2 -l gpu=true --min-memory 64Gi",
     )
     .unwrap();
+    let refusal =
+        as_team("pool create more --cluster prod --profile none --role master").unwrap_err();
+    assert!(refusal.contains("only pools of the role worker"), "{refusal}");
+    assert!(
+        site.shell("muster pool set gpu --profile typo 2>&1")
+            .succeed()
+            .contains("There is no profile typo")
+    );
     as_team("pool set gpu --profile other --node-label team=a").unwrap();
     let spec = site.get("nodepool/gpu")["spec"].take();
     assert_eq!(
@@ -101,18 +109,30 @@ spec:
   networking: {clusterNetwork: [{cidr: 10.132.0.0/14}], serviceNetwork: [{cidr: 172.31.0.0/16}], networkType: OVNKubernetes}
   platform: {type: Agent, agent: {agentNamespace: clusters-example}}
   release: {image: 'example.test/ocp:4.20'}
+  services: [{service: APIServer, servicePublishingStrategy: {type: NodePort, nodePort: {address: api.example.test}}}]
 status: {}\n---
 apiVersion: hypershift.openshift.io/v1beta1\nkind: NodePool\nmetadata: {name: example, namespace: clusters}
 spec: {clusterName: example, replicas: 2, nodeDrainTimeout: 0s, platform: {type: Agent, agent: {agentLabelSelector: {matchLabels: {a: b}}}}}\n---\n";
     std::fs::write(site.path("theirs.yaml"), theirs.replace('\n', "\r\n")).unwrap();
     site.shell("muster cluster convert theirs.yaml --release v1.34 --profile debian 2>lost | kubectl apply -f -").succeed();
     let lost = "No counterpart: the Secret example-pull-secret.
-No counterpart: of the HostedCluster example: networking.networkType, release.image.
+No counterpart: of the HostedCluster example: networking.networkType, release.image, services.
 No counterpart: of the NodePool example: nodeDrainTimeout.\n";
     assert_eq!(std::fs::read_to_string(site.path("lost")).unwrap(), lost);
     let spec = site.get("hostedcluster/example -n clusters")["spec"].take();
     assert_eq!(spec["hosted"], json!({"podCIDR": "10.132.0.0/14", "serviceCIDR": "172.31.0.0/16"}));
     assert_eq!(spec["agentNamespace"], "clusters-example");
+    assert_eq!(spec["apiServerAddress"], "api.example.test");
+    site.kubectl("get secret allow-pools-from-clusters -n clusters-example").succeed();
+    for (right, wrong, cause) in [
+        ("replicas: 2", "replicas: '2'", "cannot convert the NodePool example: invalid type"),
+        ("{name: example, namespace", "{namespace", "a HostedCluster has no usable metadata.name"),
+    ] {
+        std::fs::write(site.path("theirs.yaml"), theirs.replace(right, wrong)).unwrap();
+        let refusal =
+            site.shell("muster cluster convert theirs.yaml --release a --profile a").fail();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
     assert_eq!(
         site.get("nodepool/example -n clusters")["spec"]["agentLabelSelector"],
         json!({"matchLabels": {"a": "b"}})

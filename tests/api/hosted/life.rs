@@ -2,20 +2,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{folder_of, hosting, kill, processes};
+use super::{add_secret, await_secret, folder_of, hosting, kill, processes};
 use crate::lab::{Run, Site, eventually, eventually_says, program};
-
-fn await_secret(site: &Site) {
-    let read = || {
-        site.inside("prod", "get secret mine -o jsonpath={.data.word} --request-timeout=10s")
-            .attempt()
-    };
-    assert_eq!(eventually(read), "dW5ndWVzc2FibGU=");
-}
-
-fn add_secret(site: &Site) {
-    site.inside("prod", "create secret generic mine --from-literal=word=unguessable").succeed();
-}
 
 #[test]
 fn a_control_plane_keeps_its_data_through_kills_and_a_restore_and_goes_when_deleted() {
@@ -81,7 +69,8 @@ fn a_control_plane_keeps_its_data_through_kills_and_a_restore_and_goes_when_dele
     site.muster("backup").arg(site.path("backup")).succeed();
 
     // Its release is not needed to start it again.
-    site.muster("release delete v1").succeed();
+    assert!(site.muster("release delete v1").fail().contains("These clusters use it: lab/prod."));
+    site.muster("release delete v1 --yes").succeed();
     site.kill_service();
     eventually(|| {
         Some(processes(&folder))

@@ -3,11 +3,14 @@
 mod commands;
 mod life;
 mod nodes;
+mod pods;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::lab::{Run, Site, release_folder};
+pub use nodes::{link_resident, through_api};
+
+use crate::lab::{Run, Site, eventually, release_folder};
 
 /// A site with the release `v1`, and the hosted cluster `prod`.
 fn hosting(version: &str, flags: &str) -> Site {
@@ -19,6 +22,18 @@ fn hosting(version: &str, flags: &str) -> Site {
         .succeed();
     assert!(made.contains("answers at https://10.0.2.2:6443."), "{made}");
     site
+}
+
+pub fn add_secret(site: &Site) {
+    site.inside("prod", "create secret generic mine --from-literal=word=unguessable").succeed();
+}
+
+pub fn await_secret(site: &Site) {
+    let read = || {
+        site.inside("prod", "get secret mine -o jsonpath={.data.word} --request-timeout=10s")
+            .attempt()
+    };
+    assert_eq!(eventually(read), "dW5ndWVzc2FibGU=");
 }
 
 fn folder_of(site: &Site, cluster: &str) -> PathBuf {

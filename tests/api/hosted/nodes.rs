@@ -33,12 +33,41 @@ fn play_install(site: &Site, agent: &Agent, install: &Value, folder: &Path) {
     }
     write("service/ca.crt", &std::fs::read_to_string(site.path("data/ca.crt")).unwrap());
     write("service/name", "service.muster.internal");
-    write("service/address", &format!("{HOST}:8443"));
+    write(
+        "service/address",
+        site.config("lab")["url"].as_str().unwrap().trim_start_matches("https://"),
+    );
     write("service/path", &format!("/api/muster/v1/namespaces/lab/agents/{}/booted", agent.id));
     write(
         "service/authorization",
         &format!("Authorization: Bearer {}\n", install["callbackToken"].as_str().unwrap()),
     );
+}
+
+/// Gives `prod` an imaginary host, and runs the resident with what that host's install would have left.
+pub fn link_resident(site: &Site) -> [Daemon; 2] {
+    site.infra_env("lab", json!({"agentApproval": {"autoApprove": true}}));
+    site.iso_url("lab");
+    site.patch("nodepool/prod", json!({"replicas": 1}));
+    let (installs, hosts) =
+        (watch_installs(site), site.simulate("hosts", &site.config("lab"), "--hosts 1"));
+    let (agent, host) = (site.await_agent(), site.path("host"));
+    site.await_status(&agent, |status| status["install"]["hasBooted"] == true);
+    let log = eventually_says(&agent.id, || installs.log());
+    play_install(site, &agent, &serde_json::from_str(log.lines().next().unwrap()).unwrap(), &host);
+    let mut resident = program("muster-resident");
+    [hosts, Daemon::start(resident.arg(host.join("service")), &site.path("resident.log"))]
+}
+
+/// Fetches a page of 1.3 MB from a pod of `prod`, for which the lab's web server stands.
+pub fn through_api(site: &Site) -> Result<String, String> {
+    std::fs::write(site.path("www/page"), "from the pod ".repeat(100_000)).unwrap();
+    // They may exist.
+    let _ = site.inside("prod", "create serviceaccount default").attempt();
+    let _ = site.inside("prod", "run web --image none").attempt();
+    let place = json!({"status": {"podIP": HOST, "podIPs": [{"ip": HOST}]}});
+    site.inside("prod", &format!("patch pod web --subresource status -p {place}")).attempt()?;
+    site.inside("prod", "get --raw /api/v1/namespaces/default/pods/web:8000/proxy/page").attempt()
 }
 
 /// Whether the service approves a serving certificate for `names`, which the kubelet of `node` asks for.
@@ -134,15 +163,7 @@ fn a_bound_host_takes_programs_reports_a_failed_join_and_carries_the_api_servers
     assert!(!is_approved(&site, 3, "sim-0", "DNS:kubernetes.default.svc"));
     assert!(!is_approved(&site, 4, "stranger", "DNS:stranger"));
 
-    // The lab's web server stands for a pod, and for a webhook.
-    std::fs::write(site.path("www/page"), "from the pod ".repeat(100_000)).unwrap();
-    eventually(|| site.inside("prod", "run web --image none").attempt());
-    let place = json!({"status": {"podIP": HOST, "podIPs": [{"ip": HOST}]}});
-    site.inside("prod", &format!("patch pod web --subresource status -p {place}")).succeed();
-    let through_api = || {
-        site.inside("prod", "get --raw /api/v1/namespaces/default/pods/web:8000/proxy/page")
-            .attempt()
-    };
+    let through_api = || through_api(&site);
     assert!(through_api().unwrap_err().contains("no node of this cluster has its resident linked"));
     let hook = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "own"},
@@ -205,4 +226,30 @@ fn the_manuals_steps_give_ready_nodes_of_imaginary_hosts_and_take_one_away() {
     site.muster("pool scale prod 0").succeed();
     site.await_condition("nodepool/prod", "Ready", "True");
     assert_eq!(nodes(), "");
+}
+
+#[test]
+fn the_guides_two_namespaces_need_no_patch() {
+    let programs = release_folder("1.34");
+    let site = Site::start();
+    site.release("v1", &programs);
+    site.kubectl("config set-context --current --namespace=default").succeed();
+    site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
+    let create = "cluster create prod --hosted --release v1 --profile tiny --agent-namespace lab --workers 2";
+    assert!(
+        site.muster(create).succeed().contains("the pools of default may take its approved hosts")
+    );
+    site.enter_namespace();
+    let approval = json!({"autoApprove": true});
+    site.infra_env("lab", json!({"agentApproval": approval, "allowedPoolNamespaces": ["other"]}));
+    let _hosts = site.simulate("hosts", &site.config("lab"), "--hosts 2 --join");
+    site.await_agents(2);
+    site.muster("pool scale prod 1 -n default").succeed();
+    site.await_condition(
+        "nodepool/prod -n default",
+        "Ready",
+        "it lacks 1 of its hosts. No other host is free",
+    );
+    site.patch("infraenv/lab", json!({"allowedPoolNamespaces": null}));
+    site.await_condition("nodepool/prod -n default", "Ready", "True");
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::lab::{
-    Daemon, Disk, Firmware, Folder, Image, Machine, Run, Site, Vm, isolate_mounts, use_programs,
-    workspace,
+    Daemon, Disk, Firmware, Folder, Image, Machine, Run, Site, Vm, isolate_mounts, release_folder,
+    use_programs, workspace,
 };
 
 /// A site that runs the programs in `folder`, and Debian's image. From here on, the checkout is empty.
@@ -30,7 +30,7 @@ fn install(site: &Site, image: &Image, disk: &Disk) -> (Machine, Vm) {
     ))
     .succeed();
     let machine = Machine::new(site, 1, Firmware::Uefi)
-        .with("-smbios type=1,serial=S1234")
+        .with("-m 2048 -smbios type=1,serial=S1234")
         .with_cd(&site.path("lab.iso"))
         .with_disk(disk, "scsi-hd,serial=SYSTEM,bootindex=2");
     let vm = machine.power_on();
@@ -45,7 +45,7 @@ fn install(site: &Site, image: &Image, disk: &Disk) -> (Machine, Vm) {
 fn the_package_installs_a_host_and_runs_there_under_systemd() {
     let (folder, built) =
         (Folder::new(), Command::new(workspace().join("scripts/package")).succeed());
-    let package = std::fs::read(&built).unwrap();
+    let (package, programs) = (std::fs::read(&built).unwrap(), release_folder("1.34"));
     Command::new("dpkg-deb").args(["--extract", &built]).arg(folder.path("root")).succeed();
     // Looked for here, as the lab's Debian installs no documentation.
     let extras = "test -s man/man1/muster-host-approve.1.gz -a -s man/man1/muster-agent-write.1.gz \
@@ -69,6 +69,13 @@ fn the_package_installs_a_host_and_runs_there_under_systemd() {
         vm.run("debian", "sudo muster infraenv create lab && sudo muster infraenv download lab")
             .contains("Saved")
     );
+    std::os::unix::fs::symlink(programs, site.path("www/programs")).unwrap();
+    vm.run("debian", &format!("sudo muster release create v1 --from {}", site.url_of("programs")));
+    let made =
+        vm.run("debian", "sudo muster cluster create prod --hosted --release v1 --profile os");
+    assert!(made.contains("answers at https://10.0.2.15:6443."), "{made}");
+    vm.run("debian", "sudo systemctl kill --kill-whom main --signal KILL muster");
+    crate::lab::eventually(|| vm.ssh("debian", "sudo muster backup backup").attempt());
     assert!(vm.ssh("debian", "muster host list").fail().contains("for root"));
     assert_ne!(vm.run("debian", "ps -o uid= -C muster").trim(), "0");
     vm.run("debian", "systemd-analyze security --threshold=20 muster.service");

@@ -32,7 +32,7 @@ fn pod_spec(node: u8, command: Value) -> Value {
 }
 
 /// The lab's CoreDNS is older than kubeadm's Corefile, and its pod network does not masquerade.
-fn adapt_add_ons(site: &Site) {
+pub fn adapt_add_ons(site: &Site) {
     let corefile = ".:53 {\n health\n ready\n kubernetes cluster.local\n}\n";
     let patch = json!({"data": {"Corefile": corefile}}).to_string();
     site.inside("prod", "patch configmap coredns -n kube-system -p").arg(patch).succeed();

@@ -14,6 +14,7 @@ mod image_checks;
 mod keeping;
 mod networks;
 mod nodes;
+mod pods;
 mod registry;
 mod released;
 mod shared_data;

@@ -50,11 +50,6 @@ pub async fn restore(
     let contents = Contents::read(input).context("cannot use the backup")?;
     let kinds = super::kinds();
     check_kinds(client, &contents, &kinds).await?;
-    ensure!(
-        contents.objects(super::snapshots::KIND).next().is_none()
-            || site::is_embedded(client).await?,
-        "the backup holds hosted control planes, which run only beside the embedded store; restore it there, or delete those clusters and make a new backup"
-    );
     let authority = other_authority(client, &contents, may_replace_ca).await?;
 
     // No controller sees an object until it has its status and its Secrets.

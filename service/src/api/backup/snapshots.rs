@@ -10,7 +10,7 @@ use muster_assisted_api::resources::HostedCluster;
 use serde_json::json;
 
 use super::file::{Contents, Writer};
-use crate::api::rest::control_planes::{put_snapshot, take_snapshot};
+use crate::api::control_plane_calls::{put_snapshot, take_snapshot};
 use crate::controllers::control_planes::keys_secret;
 use crate::platform::k8s;
 
@@ -21,9 +21,8 @@ const PART_BYTES: usize = 1 << 20;
 
 /// The compressed snapshot of `cluster`.
 pub(super) async fn take(client: &Client, cluster: &HostedCluster) -> anyhow::Result<Vec<u8>> {
-    let ((namespace, name), mut packed) =
-        (k8s::address(cluster), zstd::Encoder::new(Vec::new(), 0)?);
-    take_snapshot(client, &namespace, &name, &mut packed).await?;
+    let mut packed = zstd::Encoder::new(Vec::new(), 0)?;
+    take_snapshot(client, cluster, &mut packed).await?;
     Ok(packed.finish()?)
 }
 

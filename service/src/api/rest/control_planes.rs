@@ -1,26 +1,29 @@
-//! What operators take from a hosted control plane, and put back: its logs, and snapshots of its etcd.
+//! The routes of a hosted control plane: for operators its logs and snapshots, and for its pods all that they need.
 
+use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::ensure;
 use axum::body::Body;
-use axum::http::{StatusCode, header};
+use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, put};
+use axum::routing::{get, post, put};
 use axum::{Extension, Router};
 use futures::StreamExt;
-use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
 use muster_assisted_api::resources::HostedCluster;
-use muster_assisted_api::rest::ErrorBody;
 use muster_lifecycle::clusters::control_plane::PROGRAMS;
+use serde::Deserialize;
 use tokio_util::io::ReaderStream;
+use uuid::Uuid;
 
-use super::{ApiError, Bearer, Site};
-use crate::controllers::control_planes::{ControlPlanes, check_snapshot};
+use super::{ApiError, Bearer, Site, installed};
+use crate::controllers::control_planes::{ControlPlanes, Door, check_snapshot};
+use crate::platform::access;
+use crate::platform::site::NAMESPACE;
 
 /// Four times what etcd holds by default.
 const MAX_SNAPSHOT: usize = 8 << 30;
@@ -28,12 +31,12 @@ const SILENCE: Duration = Duration::from_secs(30);
 
 type Planes = Extension<Arc<ControlPlanes>>;
 
-fn cluster_path(namespace: &str, name: &str, route: &str) -> String {
+pub(crate) fn cluster_path(namespace: &str, name: &str, route: &str) -> String {
     format!("/api/muster/v1/namespaces/{namespace}/hostedclusters/{name}/{route}")
 }
 
-fn restore_path(id: &str) -> String {
-    format!("/api/muster/v1/control-planes/{id}/snapshot")
+pub(crate) fn plane_path(id: &str, route: &str) -> String {
+    format!("/api/muster/v1/control-planes/{id}/{route}")
 }
 
 pub(super) fn routes(site: Arc<Site>) -> Router {
@@ -41,7 +44,10 @@ pub(super) fn routes(site: Arc<Site>) -> Router {
     Router::new()
         .route(&path("logs/{program}"), get(log))
         .route(&path("snapshot"), get(snapshot))
-        .route(&restore_path("{id}"), put(restore))
+        .route(&plane_path("{id}", "snapshot"), put(restore))
+        .route(&plane_path("{id}", "programs/{program}"), get(program))
+        .route(&plane_path("{id}", "data"), get(data))
+        .route(&plane_path("{id}", "egress"), post(egress))
         .with_state(site)
 }
 
@@ -71,10 +77,21 @@ async fn log(bearer: Bearer, Extension(planes): Planes) -> Result<Vec<u8>, ApiEr
 }
 
 async fn snapshot(bearer: Bearer, Extension(planes): Planes) -> Result<Response, ApiError> {
-    let (file, permit) = planes.snapshot(&*hosted(&bearer).await?).await.map_err(failed)?;
+    let cluster = hosted(&bearer).await?;
+    check_lead(&bearer)?;
+    let (file, permit) = planes.snapshot(&cluster).await.map_err(failed)?;
+    send(file, permit)
+}
+
+fn check_lead(bearer: &Bearer) -> Result<(), ApiError> {
+    bearer.site.hosts.platform.replicas.is_leader().then_some(()).ok_or_else(ApiError::not_leading)
+}
+
+/// `kept` lasts for as long as the file is being sent.
+fn send(file: File, kept: impl Send + 'static) -> Result<Response, ApiError> {
     let length = [(header::CONTENT_LENGTH, file.metadata().map_err(failed)?.len())];
     let stream = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 64 << 10);
-    let stream = stream.inspect(move |_| _ = &permit);
+    let stream = stream.inspect(move |_| _ = &kept);
     Ok((length, Body::from_stream(stream)).into_response())
 }
 
@@ -84,7 +101,8 @@ async fn restore(
     Extension(planes): Planes,
     body: Body,
 ) -> Result<StatusCode, ApiError> {
-    bearer.may::<Secret>("update", "", "").await?;
+    bearer.may::<Secret>("create", NAMESPACE, "").await?;
+    check_lead(&bearer)?;
     let folder = planes.folder(bearer.path("id").parse().map_err(failed)?);
     let receive = async {
         folder.create()?;
@@ -96,7 +114,7 @@ async fn restore(
         }
         let file =
             tokio::task::spawn_blocking(move || check_snapshot(&mut file).map(|()| file)).await??;
-        if folder.has_data() {
+        if folder.has_data() || planes.door(bearer.path("id")).is_some_and(|it| it.is_ready()) {
             return Ok(StatusCode::OK);
         }
         folder.restore_from(file)?;
@@ -105,61 +123,63 @@ async fn restore(
     receive.await.map_err(failed)
 }
 
-/// Calls one of these routes. On the embedded store, the API that `client` leads to is the service's own.
-async fn call(
-    client: &Client,
-    request: hyper::Request<Vec<u8>>,
-    mut output: impl Write,
-) -> anyhow::Result<StatusCode> {
-    let (head, mut body) = client.send(request.map(Into::into)).await?.into_parts();
-    if !head.status.is_success() {
-        let answer = serde_json::from_slice::<ErrorBody>(&body.collect_bytes().await?);
-        bail!(
-            answer.map_or(format!("the service answered {}", head.status), |it| it.cause().into())
-        );
+#[derive(Deserialize)]
+struct Named {
+    id: Uuid,
+    #[serde(default)]
+    program: String,
+}
+
+/// The door of the control plane whose pod calls.
+fn admit(planes: &ControlPlanes, id: Uuid, headers: &HeaderMap) -> Result<Arc<Door>, ApiError> {
+    let refused = || {
+        ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "the token is not that of this control plane's pods",
+        )
+    };
+    let token = access::bearer_token(headers).ok_or_else(refused)?;
+    let door = planes.door(&id.to_string()).ok_or_else(ApiError::not_leading)?;
+    if door.admits(&token).ok_or_else(ApiError::not_leading)? { Ok(door) } else { Err(refused()) }
+}
+
+async fn program(
+    Path(named): Path<Named>,
+    Extension(planes): Planes,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    admit(&planes, named.id, &headers)?;
+    installed::send_program(&planes, &named.program, &headers)
+}
+
+/// What a member of etcd that has no data is to begin with: a snapshot, or nothing.
+async fn data(
+    Path(named): Path<Named>,
+    Extension(planes): Planes,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let door = admit(&planes, named.id, &headers)?;
+    match planes.folder(named.id).snapshot_to_restore() {
+        Some(file) => {
+            door.has_data_again();
+            send(file, ())
+        }
+        None if door.may_begin_empty() => Ok(StatusCode::NO_CONTENT.into_response()),
+        None => Err(ApiError::new(
+            StatusCode::CONFLICT,
+            "the control plane has held data, so it waits for the other members or for `muster restore`",
+        )),
     }
-    while let Some(frame) = body.frame().await.transpose()? {
-        output.write_all(&frame.into_data().unwrap_or_default())?;
-    }
-    Ok(head.status)
 }
 
-/// The end of what one program of a hosted control plane has printed.
-pub async fn control_plane_log(
-    client: &Client,
-    namespace: &str,
-    name: &str,
-    program: &str,
-) -> anyhow::Result<Vec<u8>> {
-    let (request, mut log) = (
-        hyper::Request::get(cluster_path(namespace, name, &format!("logs/{program}"))),
-        Vec::new(),
-    );
-    call(client, request.body(Vec::new())?, &mut log).await.map(|_| log)
-}
-
-pub(crate) async fn take_snapshot(
-    client: &Client,
-    namespace: &str,
-    name: &str,
-    output: impl Write,
-) -> anyhow::Result<()> {
-    call(
-        client,
-        hyper::Request::get(cluster_path(namespace, name, "snapshot")).body(Vec::new())?,
-        output,
-    )
-    .await
-    .map(drop)
-}
-
-/// Whether the control plane will start from it.
-pub(crate) async fn put_snapshot(
-    client: &Client,
-    id: &str,
-    snapshot: Vec<u8>,
-) -> anyhow::Result<bool> {
-    let request =
-        hyper::Request::put(restore_path(id)).body(snapshot).context("its id is damaged")?;
-    Ok(call(client, request, std::io::sink()).await? == StatusCode::CREATED)
+async fn egress(
+    Path(named): Path<Named>,
+    Extension(planes): Planes,
+    headers: HeaderMap,
+    incoming: Body,
+) -> Result<Body, ApiError> {
+    let (door, (connection, answer)) =
+        (admit(&planes, named.id, &headers)?, installed::duplex(incoming));
+    Arc::clone(&door.tunnels).proxy(connection);
+    Ok(answer)
 }

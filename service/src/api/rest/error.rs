@@ -35,6 +35,11 @@ impl ApiError {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
 
+    /// The next connection may reach the replica that leads.
+    pub(super) fn not_leading() -> Self {
+        Self::later("this replica of the service does not run that cluster now")
+    }
+
     /// Tells the agent to slow down.
     pub(crate) fn too_many(cause: impl Into<String>) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, cause)

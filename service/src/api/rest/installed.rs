@@ -16,6 +16,7 @@ use muster_lifecycle::Event;
 use muster_lifecycle::clusters::node::RESIDENT;
 use muster_lifecycle::pools::{join, node_name};
 use serde::Deserialize;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::error::{self, ApiError, Body};
@@ -123,14 +124,31 @@ pub(super) async fn program(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     system.node()?;
-    let name = system.program;
-    let path = if name == RESIDENT { releases::resident() } else { planes.cache.path(&name) };
+    send_program(&planes, &system.program, &headers)
+}
+
+pub(super) fn send_program(
+    planes: &ControlPlanes,
+    name: &str,
+    headers: &HeaderMap,
+) -> Result<Response, ApiError> {
+    let path = if name == RESIDENT { releases::resident() } else { planes.cache.path(name) };
     let missing =
         || ApiError::new(StatusCode::NOT_FOUND, "the service does not have that program now");
     let file = path.and_then(|path| std::fs::File::open(path).ok()).ok_or_else(missing)?;
     let size = file.metadata().map_err(|_| missing())?.len();
     let read_at = Arc::new(move |buffer: &mut [u8], offset| file.read_exact_at(buffer, offset));
-    Ok(Download { size, etag: format!("{name}-{size}"), read_at }.respond(&headers))
+    Ok(Download { size, etag: format!("{name}-{size}"), read_at }.respond(headers))
+}
+
+/// A request's body and that of its answer, as the two directions of one connection.
+pub(super) fn duplex(incoming: Stream) -> (impl AsyncRead + AsyncWrite + Send + Unpin, Stream) {
+    let (outgoing, writer) = tokio::io::duplex(TUNNEL_BUFFER);
+    let reader = StreamReader::new(incoming.into_data_stream().map_err(std::io::Error::other));
+    (
+        tokio::io::join(reader, writer),
+        Stream::from_stream(ReaderStream::with_capacity(outgoing, TUNNEL_BUFFER)),
+    )
 }
 
 /// The two bodies are the two directions of the resident's link.
@@ -139,27 +157,25 @@ pub(super) async fn tunnel(
     Extension(planes): Extension<Arc<ControlPlanes>>,
     incoming: Stream,
 ) -> Result<Stream, ApiError> {
-    let ((agent, cluster), ()) = (system.node()?, system.check_rate()?);
-    let tunnels = planes
-        .tunnels(&cluster)
-        .ok_or_else(|| ApiError::later("this service does not run the host's cluster"))?;
-    let (outgoing, mut near) = tokio::io::duplex(TUNNEL_BUFFER);
-    let (link, mut far) = tokio::io::duplex(TUNNEL_BUFFER);
-    let mut incoming =
-        StreamReader::new(incoming.into_data_stream().map_err(std::io::Error::other));
+    let (agent, cluster) = system.node()?;
+    let door = planes.door(&cluster).ok_or_else(ApiError::not_leading)?;
+    system.check_rate()?;
+    let ((mut remote, answer), (link, mut far)) =
+        (duplex(incoming), tokio::io::duplex(TUNNEL_BUFFER));
     // The copy is this task's own, so that the link ends with it whatever is still being carried.
     tokio::spawn(async move {
-        let mut remote = tokio::io::join(&mut incoming, &mut near);
-        let is_unbound = async {
-            while system.node().is_ok_and(|(_, now)| now == cluster) {
+        let is_void = async {
+            while system.node().is_ok_and(|(_, now)| now == cluster)
+                && planes.door(&cluster).is_some_and(|now| Arc::ptr_eq(&now, &door))
+            {
                 tokio::time::sleep(RECHECK).await;
             }
         };
         tokio::select! {
             _ = tokio::io::copy_bidirectional(&mut remote, &mut far) => {}
-            () = tunnels.carry(node_name(&agent), link) => {}
-            () = is_unbound => {}
+            () = door.tunnels.carry(node_name(&agent), link) => {}
+            () = is_void => {}
         }
     });
-    Ok(Stream::from_stream(ReaderStream::with_capacity(outgoing, TUNNEL_BUFFER)))
+    Ok(answer)
 }

@@ -128,14 +128,21 @@ impl Credentials {
 
 /// The Secret of the kubeconfig, where a user or a hosted control plane supplies that.
 fn given_kubeconfig(object: &HostedCluster) -> Option<String> {
-    let hosted = object.is_hosted().then(|| format!("{}-admin-kubeconfig", object.name_any()));
+    let hosted = object.is_hosted().then(|| object.kubeconfig_secret());
     hosted.or(LocalReference::name_in(&object.spec.kubeconfig_ref).map(str::to_owned))
 }
 
 async fn join_secret(client: &Client, object: &HostedCluster) -> anyhow::Result<SecretObject> {
     let name = format!("{}-muster-join", object.name_any());
+    let secrets = k8s::namespaced_api(client, object);
+    let attempt = object.status.as_ref().and_then(|it| it.formation_attempt).unwrap_or(0);
     if let Some(secret) = k8s::own_secret(client, object, &name, PURPOSE).await? {
-        return Ok(secret);
+        let its = k8s::secret_entry(&secret, "attempt").ok().and_then(|it| it.parse().ok());
+        if its.unwrap_or(0) >= attempt {
+            return Ok(secret);
+        }
+        // The server that was given up may yet start, and must not pass for this cluster.
+        secrets.delete(&name, &k8s::only_uid(secret.uid())).await?;
     }
     let is_in_use = object.is_own()
         && object.status.as_ref().is_some_and(|status| status.initialiser.is_some());
@@ -143,7 +150,8 @@ async fn join_secret(client: &Client, object: &HostedCluster) -> anyhow::Result<
         !is_in_use,
         "the Secret {name} with the cluster's keys was deleted; restore it, or give spec.kubeconfigRef and spec.joinTokenRef"
     );
-    let mut entries = vec![("seed", Secret::generate().expose().to_owned())];
+    let mut entries =
+        vec![("seed", Secret::generate().expose().to_owned()), ("attempt", attempt.to_string())];
     if object.is_own() {
         entries.extend(authorities::generate()?);
         // In the form that makes a joining host verify the cluster's CA before it sends the password.
@@ -157,9 +165,7 @@ async fn join_secret(client: &Client, object: &HostedCluster) -> anyhow::Result<
         }));
     }
     let entries: Vec<_> = entries.iter().map(|(key, value)| (*key, value.as_str())).collect();
-    Ok(k8s::namespaced_api(client, object)
-        .create(&PostParams::default(), &owned_secret(object, name, &entries))
-        .await?)
+    Ok(secrets.create(&PostParams::default(), &owned_secret(object, name, &entries)).await?)
 }
 
 fn admin_kubeconfig(
@@ -192,29 +198,38 @@ pub(crate) async fn publish(
     if let Some(given) = given_kubeconfig(object) {
         return Ok(given);
     }
-    let name = format!("{}-admin-kubeconfig", object.name_any());
-    let (secrets, wanted) = (
-        k8s::namespaced_api(client, object),
-        owned_secret(
-            object,
-            name.clone(),
-            &[(KUBECONFIG_KEYS[0], credentials.kubeconfig.expose())],
-        ),
-    );
-    match k8s::own_secret(client, object, &name, PURPOSE).await? {
-        None => drop(secrets.create(&PostParams::default(), &wanted).await?),
-        Some(stored) if stored.data != wanted.data => {
-            secrets
-                .replace(
-                    &name,
-                    &PostParams::default(),
-                    &SecretObject { data: wanted.data, ..stored },
-                )
-                .await?;
-        }
-        Some(_) => {}
+    let (name, text) = (object.kubeconfig_secret(), credentials.kubeconfig.expose());
+    keep_edition(client, object, &name, &credentials.kubeconfig.hash(), || {
+        Ok(vec![(KUBECONFIG_KEYS[0].into(), text.into())])
+    })
+    .await
+    .map(|()| name)
+}
+
+/// Stores what `entries` gives in the cluster's Secret `name`, unless that holds this `edition` already.
+pub(crate) async fn keep_edition(
+    client: &Client,
+    object: &HostedCluster,
+    name: &str,
+    edition: &str,
+    entries: impl FnOnce() -> anyhow::Result<Vec<(String, String)>>,
+) -> anyhow::Result<()> {
+    let stored = k8s::own_secret(client, object, name, PURPOSE).await?;
+    if stored.iter().any(|it| k8s::secret_entry(it, "edition").is_ok_and(|it| it == edition)) {
+        return Ok(());
     }
-    Ok(name)
+    let entries = entries()?;
+    let entries = entries.iter().map(|(key, value)| (&**key, &**value));
+    let secret =
+        owned_secret(object, name.into(), &Vec::from_iter(entries.chain([("edition", edition)])));
+    let (secrets, options) = (k8s::namespaced_api(client, object), PostParams::default());
+    match stored {
+        Some(old) => {
+            secrets.replace(name, &options, &SecretObject { data: secret.data, ..old }).await?
+        }
+        None => secrets.create(&options, &secret).await?,
+    };
+    Ok(())
 }
 
 /// The administrator's kubeconfig of the HostedCluster `name`.

@@ -80,11 +80,13 @@ async fn supplies(
     cluster: &HostedCluster,
     pool: &NodePool,
 ) -> anyhow::Result<Supplies> {
-    let Some(name) = cluster.release() else { return Ok(Supplies::default()) };
-    let object = Api::<KubernetesRelease>::all(client.clone()).get_opt(name).await?;
+    let mut files = Vec::new();
+    if let Some(name) = cluster.release() {
+        let object = Api::<KubernetesRelease>::all(client.clone()).get_opt(name).await?;
+        files.clone_from(&release::usable(cluster, object.as_ref())?.files);
+    }
     let architecture = agent.hardware().map(|hardware| &hardware.cpu.architecture);
-    let files = release::usable(cluster, object.as_ref())?.files.iter();
-    let files = Vec::from_iter(files.filter(|file| Some(&file.architecture) == architecture));
+    let files = Vec::from_iter(files.iter().filter(|it| Some(&it.architecture) == architecture));
     let with_resident = cluster.is_hosted() && releases::resident().is_some();
     Ok(Supplies::of(cluster, pool, &files, with_resident)?)
 }

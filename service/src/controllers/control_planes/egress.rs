@@ -65,14 +65,20 @@ impl Tunnels {
             };
             let peer = stream.peer_cred().ok().and_then(|it| it.pid());
             if peer.is_some_and(|pid| Some(pid.cast_unsigned()) == lock(&api_server).pid()) {
-                let this = Arc::clone(&self);
-                let service =
-                    hyper::service::service_fn(move |request| Arc::clone(&this).connect(request));
-                let connection = hyper::server::conn::http1::Builder::new()
-                    .serve_connection(TokioIo::new(stream), service);
-                tokio::spawn(connection.with_upgrades());
+                Arc::clone(&self).proxy(stream);
             }
         }
+    }
+
+    /// Serves one connection of the API server.
+    pub(crate) fn proxy(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) {
+        let service = hyper::service::service_fn(move |request| Arc::clone(&self).connect(request));
+        let connection = hyper::server::conn::http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(connection.with_upgrades());
     }
 
     async fn connect(

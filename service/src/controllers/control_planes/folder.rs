@@ -107,6 +107,10 @@ impl Folder {
         self.keep(file, TO_RESTORE)
     }
 
+    pub(crate) fn snapshot_to_restore(&self) -> Option<File> {
+        File::open(self.path(TO_RESTORE)).ok()
+    }
+
     pub(super) fn write_config(&self, name: &str, contents: &str) -> io::Result<()> {
         let mut file = self.new_file()?;
         file.write_all(contents.as_bytes())?;

@@ -17,7 +17,7 @@ use rcgen::{
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::controllers::cluster_credentials::{PURPOSE, owned_secret};
+use crate::controllers::cluster_credentials::{PURPOSE, keep_edition, owned_secret};
 use crate::platform::k8s;
 use crate::platform::site::kubeconfig;
 use crate::platform::site::pki::{name_and_date, new_key};
@@ -25,13 +25,18 @@ use crate::platform::site::pki::{name_and_date, new_key};
 const CA_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 365;
 
-/// A leaf is replaced at this age.
-pub(super) const RENEWAL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// A leaf is replaced at this age at the latest.
+const RENEWAL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 const AUTHORITIES: [&str; 3] = ["ca", "etcd-ca", "front-proxy-ca"];
 
 pub(crate) fn secret_name(cluster: &str) -> String {
     format!("{cluster}-control-plane")
+}
+
+/// A number that changes whenever the leaves are due to be replaced.
+pub(super) fn renewals() -> i64 {
+    k8s::now().as_second() / RENEWAL.as_secs().cast_signed()
 }
 
 #[derive(Clone)]
@@ -88,6 +93,12 @@ impl Keys {
         k8s::secret_entry(&self.0, name)
     }
 
+    /// What the control plane's pods show to the service.
+    pub(super) fn pod_token(&self) -> anyhow::Result<config::Secret> {
+        let seed = config::Secret::new(format!("pods {}", self.entry("encryption-key")?));
+        Ok(config::Secret::new(seed.hash()))
+    }
+
     /// What the programs need of them, by file name. The controller manager signs kubelets' certificates itself.
     pub(super) fn files(&self) -> anyhow::Result<Vec<(String, String)>> {
         let mut files = vec![
@@ -139,26 +150,10 @@ impl Keys {
         cluster: &HostedCluster,
         server: &str,
     ) -> anyhow::Result<()> {
-        let name = format!("{}-admin-kubeconfig", cluster.name_any());
-        let stored = k8s::own_secret(client, cluster, &name, PURPOSE).await?;
-        // It changes with the address, and once in each span of `RENEWAL`.
-        let edition =
-            format!("{server} {}", k8s::now().as_second() / RENEWAL.as_secs().cast_signed());
-        if stored
-            .as_ref()
-            .is_some_and(|it| k8s::secret_entry(it, "edition").is_ok_and(|it| it == edition))
-        {
-            return Ok(());
-        }
-        let text = self.kubeconfig(&cluster.name_any(), server)?;
-        let mut secret =
-            owned_secret(cluster, name.clone(), &[("kubeconfig", &text), ("edition", &edition)]);
-        secret.metadata.resource_version = stored.as_ref().and_then(ResourceExt::resource_version);
-        let (secrets, options) = (k8s::namespaced_api(client, cluster), PostParams::default());
-        match stored {
-            Some(_) => secrets.replace(&name, &options, &secret).await?,
-            None => secrets.create(&options, &secret).await?,
-        };
-        Ok(())
+        let (name, edition) = (cluster.kubeconfig_secret(), format!("{server} {}", renewals()));
+        keep_edition(client, cluster, &name, &edition, || {
+            Ok(vec![("kubeconfig".into(), self.kubeconfig(&cluster.name_any(), server)?)])
+        })
+        .await
     }
 }

@@ -1,11 +1,15 @@
-//! The controller of hosted control planes. It runs each as four confined processes of the service's own.
+//! The controller of hosted control planes. It runs each as confined processes of the service's own, or on Kubernetes as pods.
 
+mod door;
 mod egress;
 mod etcd;
 mod folder;
+mod in_pod;
 mod keys;
 mod plane;
+mod pods;
 mod process;
+mod processes;
 mod running;
 mod workload;
 
@@ -17,12 +21,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-pub(crate) use egress::Tunnels;
+pub(crate) use door::Door;
 pub(crate) use etcd::check as check_snapshot;
+pub use in_pod::in_pod;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::controller::Action;
 use muster_assisted_api::resources::{ControlPlaneState, ControlPlaneStatus, HostedCluster};
+use muster_lifecycle::clusters::control_plane::etcd_urls;
+use muster_lifecycle::clusters::pods::Pods;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use uuid::Uuid;
@@ -31,6 +38,7 @@ use self::folder::Folder;
 use self::keys::Keys;
 pub(crate) use self::keys::secret_name as keys_secret;
 use self::plane::Plane;
+use self::pods::{Management, Standing};
 use crate::controllers::hosts::Hosts;
 use crate::controllers::releases::ProgramCache;
 use crate::platform::Platform;
@@ -38,15 +46,16 @@ use crate::platform::controller::Builder;
 use crate::platform::k8s::{self, lock};
 use crate::platform::options::{Options, Storage};
 use crate::platform::site::addresses::Addresses;
+use crate::platform::site::pki::Trust;
 
 const FIRST_PORT: u16 = 6443;
 
 /// Of one cluster at once. Each takes as much of the disk as its etcd does.
 const MAX_SNAPSHOTS: usize = 2;
 
-/// Between looks at a control plane that is starting, and at any other.
-const BUSY: Duration = Duration::from_millis(200);
-const RESYNC: Duration = Duration::from_secs(3);
+/// Between looks at a control plane that is starting, and at any other. Each look at pods costs a dozen requests.
+const PACE_OF_PROCESSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(3)];
+const PACE_OF_PODS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 
 pub(crate) struct ControlPlanes {
     platform: Arc<Platform>,
@@ -56,8 +65,10 @@ pub(crate) struct ControlPlanes {
     /// The address that the service listens on, and its name or address as hosts dial it.
     listen: IpAddr,
     host: String,
-    /// How many may run, or `None` where the service has no disk of its own to keep them on.
-    limit: Option<usize>,
+    /// Where the service has no disk of its own to keep them on.
+    management: Option<Management>,
+    /// How many may run.
+    limit: usize,
     /// By the id of their cluster.
     planes: Mutex<HashMap<Uuid, Entry>>,
     /// The ports that were handed out, which a status may not show yet.
@@ -67,7 +78,7 @@ pub(crate) struct ControlPlanes {
 #[derive(Clone)]
 struct Entry {
     plane: Arc<tokio::sync::Mutex<Plane>>,
-    tunnels: Arc<Tunnels>,
+    door: Arc<Door>,
     snapshots: Arc<Semaphore>,
 }
 
@@ -76,18 +87,25 @@ impl ControlPlanes {
         hosts: &Arc<Hosts>,
         cache: Arc<ProgramCache>,
         folder: PathBuf,
-        addresses: &Addresses,
+        (addresses, trust): (&Addresses, &Arc<Trust>),
         options: &Options,
     ) -> anyhow::Result<Arc<Self>> {
-        let platform = &hosts.platform;
+        let (platform, url) = (&hosts.platform, url::Url::parse(&addresses.hosts)?);
         let this = Arc::new(Self {
             platform: Arc::clone(platform),
             hosts: Arc::clone(hosts),
             cache,
             folder,
             listen: addresses.bound.ip(),
-            host: url::Url::parse(&addresses.hosts)?.host_str().unwrap_or_default().into(),
-            limit: (options.storage == Storage::Embedded).then_some(options.max_control_planes),
+            host: url.host_str().unwrap_or_default().into(),
+            management: (options.storage != Storage::Embedded).then(|| Management {
+                client: platform.client.clone(),
+                trust: Arc::clone(trust),
+                url,
+                image: options.control_plane_image.clone(),
+                is_in_cluster: options.storage == Storage::Pod,
+            }),
+            limit: options.max_control_planes,
             planes: Mutex::default(),
             ports: Mutex::default(),
         });
@@ -117,8 +135,9 @@ impl ControlPlanes {
         Folder::of(&self.folder, cluster)
     }
 
-    pub(crate) fn tunnels(&self, cluster: &str) -> Option<Arc<Tunnels>> {
-        Some(Arc::clone(&lock(&self.planes).get(&cluster.parse().ok()?)?.tunnels))
+    /// Only the replica that leads has one.
+    pub(crate) fn door(&self, cluster: &str) -> Option<Arc<Door>> {
+        Some(Arc::clone(&lock(&self.planes).get(&cluster.parse().ok()?)?.door))
     }
 
     /// A checked snapshot of the etcd of `cluster`. The permit is to be kept for as long as the file is.
@@ -131,7 +150,9 @@ impl ControlPlanes {
         let permit = entry.snapshots.try_acquire_owned().ok();
         let permit = permit.context("other snapshots of it are being taken; try again")?;
         let keys = Keys::ensure(&self.platform.client, cluster, false).await?;
-        Ok((etcd::snapshot(&self.folder(id), &keys, port).await?.into_file(), permit))
+        let pods = self.management.as_ref().map(|_| Pods::of(cluster)).transpose()?;
+        let members = etcd_urls(pods.as_ref(), port);
+        Ok((etcd::snapshot(&self.folder(id), &keys, &members).await?.into_file(), permit))
     }
 
     async fn reconcile(self: Arc<Self>, cluster: Arc<HostedCluster>) -> kube::Result<Action> {
@@ -166,13 +187,12 @@ impl ControlPlanes {
             api.patch_status(&cluster.name_any(), &PatchParams::default(), &Patch::Merge(patch))
                 .await?;
         }
-        Ok(Action::requeue(if status.state == ControlPlaneState::Starting { BUSY } else { RESYNC }))
+        let [busy, idle] = if self.management.is_some() { PACE_OF_PODS } else { PACE_OF_PROCESSES };
+        Ok(Action::requeue(if status.state == ControlPlaneState::Starting { busy } else { idle }))
     }
 
     fn entry(&self, id: Uuid, cluster: &HostedCluster) -> anyhow::Result<Entry> {
-        let limit = self.limit.context(
-            "a service that keeps its objects in a cluster runs no control plane yet; use the embedded store, or spec.kubeconfigRef",
-        )?;
+        let limit = self.limit;
         let mut planes = lock(&self.planes);
         if let Some(entry) = planes.get(&id) {
             return Ok(entry.clone());
@@ -197,11 +217,12 @@ impl ControlPlanes {
             holds_data(cluster) || others.count() < limit,
             "the service runs {limit} control planes already; delete a cluster, or raise --max-control-planes"
         );
-        let (tunnels, status) =
-            (Arc::<Tunnels>::default(), cluster.control_plane().cloned().unwrap_or_default());
+        let (door, status) =
+            (Arc::<Door>::default(), cluster.control_plane().cloned().unwrap_or_default());
         let plane = Plane {
             folder: self.folder(id),
-            tunnels: Arc::clone(&tunnels),
+            door: Arc::clone(&door),
+            standing: Standing::default(),
             status,
             running: None,
             is_ready: false,
@@ -211,7 +232,7 @@ impl ControlPlanes {
             .entry(id)
             .or_insert(Entry {
                 plane: Arc::new(plane.into()),
-                tunnels,
+                door,
                 snapshots: Semaphore::new(MAX_SNAPSHOTS).into(),
             })
             .clone())
@@ -244,7 +265,7 @@ impl ControlPlanes {
             let mut plane = entry.plane.lock().await;
             plane.is_deleted = true;
             plane.stop().await;
-            plane.tunnels.retain(|_| false);
+            plane.door.tunnels.retain(|_| false);
         }
         lock(&self.ports).remove(&id.to_string());
         match tokio::fs::remove_dir_all(self.folder(id).path("")).await {

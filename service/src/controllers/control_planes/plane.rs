@@ -1,6 +1,6 @@
 //! Bringing one control plane to what its HostedCluster asks for.
 
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
@@ -9,54 +9,77 @@ use muster_assisted_api::resources::{ControlPlaneState, ControlPlaneStatus, Host
 use muster_assisted_api::text;
 use muster_lifecycle::Notice;
 use muster_lifecycle::clusters::control_plane::{self, Networks, PROGRAMS, Settings};
+use muster_lifecycle::clusters::pods::Pods;
 use muster_lifecycle::clusters::release::{self, Use};
 use muster_lifecycle::pools::{Endpoint, node_name};
 
-use super::egress::Tunnels;
 use super::folder::{Folder, Programs, TO_RESTORE};
 use super::keys::Keys;
+use super::pods::{AwaitsAddress, Exposure, Standing};
+use super::processes::{self, DATA_IS_MISSING};
 use super::running::Running;
-use super::{ControlPlanes, etcd, workload};
-use crate::platform::k8s;
+use super::{ControlPlanes, Door, etcd, workload};
+use crate::platform::k8s::{self, lock};
 use crate::platform::sandbox::OWN_FOLDER;
 
 pub(super) struct Plane {
     pub(super) folder: Folder,
-    pub(super) tunnels: Arc<Tunnels>,
+    pub(super) door: Arc<Door>,
     /// What the object's status is to say. The reflector's copy may lag.
     pub(super) status: ControlPlaneStatus,
     pub(super) running: Option<Running>,
     /// Whether its API was ready at the last look.
     pub(super) is_ready: bool,
+    /// Of its pods, if it has any.
+    pub(super) standing: Standing,
     pub(super) is_deleted: bool,
 }
 
 impl Plane {
+    /// Its pods go on, as Kubernetes runs those.
     pub(super) async fn stop(&mut self) {
         self.is_ready = false;
-        if let Some(running) = self.running.take() {
-            running.stop().await;
+        if let Some(processes) = self.running.take().and_then(|running| running.processes) {
+            processes.stop().await;
         }
     }
 
     /// A control plane that runs goes on as it is when an edit is refused.
     pub(super) async fn advance(&mut self, all: &ControlPlanes, cluster: &HostedCluster) {
-        let mut remarks = Vec::new();
-        remarks.extend(self.start_as_asked(all, cluster).await.err().map(|why| format!("{why:#}")));
-        let is_refused = !remarks.is_empty();
-        remarks.extend(self.look_after(all, cluster).await.err().map(|why| format!("{why:#}")));
-        let complaint = self.running.as_ref().and_then(Running::complaint);
+        let refusal = self.start_as_asked(all, cluster).await.err();
+        let is_refused = refusal.as_ref().is_some_and(|why| !why.is::<AwaitsAddress>());
+        let fault = self.look_after(all, cluster).await.err();
+        let complaint = self.complaint();
+        let is_set_up = !self.status.applied.is_empty()
+            && self
+                .running
+                .as_ref()
+                .is_some_and(|it| it.settings.version.to_string() == self.status.version);
         self.status.state = match &self.running {
             _ if complaint.is_some() => ControlPlaneState::Failed,
-            Some(_) if self.is_ready && !self.status.applied.is_empty() => {
-                ControlPlaneState::Running
+            Some(_) if self.is_ready && is_set_up => ControlPlaneState::Running,
+            Some(_) if self.is_ready && (is_refused || fault.is_some()) => {
+                ControlPlaneState::Failed
             }
-            Some(_) if self.is_ready && !remarks.is_empty() => ControlPlaneState::Failed,
             None if is_refused => ControlPlaneState::Failed,
             _ => ControlPlaneState::Starting,
         };
-        self.status.message =
-            text::plain(&Vec::from_iter(complaint.into_iter().chain(remarks)).join(" | "));
+        let remarks = refusal.iter().chain(&fault).map(|why| format!("{why:#}"));
+        let remarks = complaint.or(self.standing.remark.clone()).into_iter().chain(remarks);
+        self.status.message = text::plain(&Vec::from_iter(remarks).join(" | "));
+        let mut known = lock(&self.door.known);
+        (known.has_run, known.is_ready) = (self.has_run(), self.is_ready);
+    }
+
+    /// What will not pass without an operator.
+    fn complaint(&self) -> Option<String> {
+        match &self.running.as_ref()?.processes {
+            Some(processes) => processes.complaint(),
+            None if self.door.lacks_data() && !self.is_ready => {
+                Some(format!("its data is missing from the volumes of its etcd, {DATA_IS_MISSING}"))
+            }
+            None => self.standing.remark.clone().filter(|_| self.standing.keeps_ending),
+        }
     }
 
     fn has_run(&self) -> bool {
@@ -70,6 +93,13 @@ impl Plane {
     ) -> anyhow::Result<()> {
         let networks = Networks::of(cluster)?;
         self.folder.create().context("cannot make its folder")?;
+        let is_new = !self.has_run() && !self.folder.has_data();
+        // Pods that an earlier leader made need their way into the cluster, whatever is wrong here.
+        if all.management.is_some() && lock(&self.door.known).token_hash.is_none() {
+            let token = Keys::ensure(&all.platform.client, cluster, is_new).await?.pod_token()?;
+            let mut known = lock(&self.door.known);
+            (known.has_run, known.token_hash) = (self.has_run(), Some(token.hash()));
+        }
         // Without its release, it runs from the programs that it has.
         let switched = self.switch_programs(all, cluster).await;
         if switched.is_ok() {
@@ -78,16 +108,11 @@ impl Plane {
         let Some(programs) = self.folder.programs() else { return switched };
         let settings = self.settings(all, cluster, networks, &programs).await?;
         if self.running.as_ref().is_none_or(|running| running.settings != settings) {
-            let is_new = !self.has_run() && !self.folder.has_data();
             let keys = Keys::ensure(&all.platform.client, cluster, is_new).await?;
             self.stop().await;
-            if !self.folder.has_data() && self.folder.path(TO_RESTORE).exists() {
-                etcd::restore(&self.folder, &programs, &settings).await?;
+            if settings.pods.is_none() {
+                processes::prepare_data(&self.folder, &programs, &settings, self.has_run()).await?;
             }
-            ensure!(
-                self.folder.has_data() || !self.has_run(),
-                "its data is missing from the service's folder, and it is not started empty; run `muster restore`, or delete the cluster and make it again"
-            );
             let (old, new) = (&self.status.url, settings.endpoint.url());
             if self.has_run() && *old != new {
                 let message = format!(
@@ -99,8 +124,9 @@ impl Plane {
                     Notice::warning("AddressChanged", message),
                 );
             }
-            (self.status.port, self.status.url) = (settings.listen.port(), settings.endpoint.url());
-            self.running = Some(Running::start(&self.folder, settings, keys, &self.tunnels).await?);
+            (self.status.port, self.status.url) = (settings.port, settings.endpoint.url());
+            self.running =
+                Some(Running::start(&self.folder, settings, keys, &self.door.tunnels).await?);
         }
         switched
     }
@@ -140,15 +166,22 @@ impl Plane {
         }
         if self.has_run() {
             let from = linked.as_ref().map_or(&self.status.version, |it| &it.version).clone();
-            release::check_upgrade(from.parse()?, wanted.version.parse()?)?;
-            if linked.is_some() && from != wanted.version && self.folder.has_data() {
+            // Pods may not have reached the version that is linked.
+            for from in [&from, &self.status.version] {
+                release::check_upgrade(from.parse()?, wanted.version.parse()?)?;
+            }
+            // A member that is a pod copies its own data.
+            if from != wanted.version && linked.is_some() && self.folder.has_data() {
                 let waits = || format!("its upgrade to {} waits for a snapshot", wanted.version);
                 let running = self.running.as_ref().with_context(waits)?;
-                let snapshot = etcd::snapshot(&self.folder, &running.keys, self.status.port)
+                let members = control_plane::etcd_urls(None, self.status.port);
+                let snapshot = etcd::snapshot(&self.folder, &running.keys, &members)
                     .await
                     .with_context(waits)?;
                 snapshot.as_file().sync_all()?;
                 snapshot.persist(self.folder.path(&format!("before-{}.db", wanted.version)))?;
+            }
+            if from != wanted.version {
                 let message = format!(
                     "Its control plane goes from {from} to {}, after a snapshot",
                     wanted.version
@@ -168,33 +201,55 @@ impl Plane {
         programs: &Programs,
     ) -> anyhow::Result<Settings> {
         let hosted = cluster.spec.hosted.clone().unwrap_or_default();
-        let held = self.running.as_ref().map(|running| running.settings.listen.port());
-        let asked = hosted.port.or(Some(self.status.port).filter(|port| *port != 0));
-        let port = match asked {
-            Some(port) if asked == held => port,
-            _ => all
-                .claim_port(cluster, asked, |port| TcpListener::bind((all.listen, port)).is_ok())?,
-        };
-        let own_address: IpAddr = match &self.running {
-            Some(running) => running.settings.own_address,
+        let had = Some(self.status.port).filter(|port| *port != 0);
+        let (Exposure { host, ports: (port, inner) }, listen, pods) = match &all.management {
+            Some(management) => {
+                let pods = Pods::of(cluster)?;
+                (
+                    management.expose(cluster, &pods, had).await?,
+                    Ipv4Addr::UNSPECIFIED.into(),
+                    Some(pods),
+                )
+            }
             None => {
-                let found =
-                    tokio::net::lookup_host((all.host.trim_matches(['[', ']']), port)).await;
-                let found = found.ok().and_then(|mut all| all.find(SocketAddr::is_ipv4));
-                found.with_context(|| format!("the service's address {} is no IPv4 one, which pods need; change --advertise", all.host))?.ip()
+                ensure!(
+                    hosted.replicas.is_none_or(|count| count == 1),
+                    "only a service on Kubernetes runs several replicas; remove spec.hosted.replicas"
+                );
+                let (asked, held) =
+                    (hosted.port.or(had), self.running.as_ref().map(|it| it.settings.port));
+                let is_free = |port| TcpListener::bind((all.listen, port)).is_ok();
+                let port = match asked {
+                    Some(port) if asked == held => port,
+                    _ => all.claim_port(cluster, asked, is_free)?,
+                };
+                (Exposure { host: all.host.clone(), ports: (port, port) }, all.listen, None)
             }
         };
         let mut with_port = cluster.clone();
         with_port.status.get_or_insert_default().control_plane =
             Some(ControlPlaneStatus { port, ..Default::default() });
+        let endpoint = Endpoint::of(&with_port, Some(&host))?;
+        let own_address: IpAddr = match &self.running {
+            Some(running) if running.settings.endpoint == endpoint => running.settings.own_address,
+            _ => {
+                let host =
+                    if pods.is_some() { endpoint.host() } else { host.trim_matches(['[', ']']) };
+                let found = tokio::net::lookup_host((host, port)).await;
+                let found = found.ok().and_then(|mut all| all.find(SocketAddr::is_ipv4));
+                found.with_context(|| format!("{host} has no IPv4 address, which the cluster's pods need to reach its API; change --advertise or spec.apiServerAddress"))?.ip()
+            }
+        };
         Ok(Settings {
             folder: OWN_FOLDER,
             version: programs.version.parse()?,
-            listen: (all.listen, port).into(),
+            listen: (listen, inner).into(),
+            port,
             own_address,
-            endpoint: Endpoint::of(&with_port, Some(&all.host))?,
+            endpoint,
             networks,
             skipped: hosted.skip_add_ons,
+            pods,
         })
     }
 
@@ -208,17 +263,35 @@ impl Plane {
         };
         running.renew_if_due().await?;
         running.keys.keep(&all.platform.client, cluster).await?;
+        let (mut outcome, mut is_current) = (Ok(()), true);
+        if let Some((management, pods)) =
+            all.management.as_ref().zip(running.settings.pods.as_ref())
+        {
+            let standing = management.run(cluster, pods, running, &programs).await;
+            self.standing = Standing::default();
+            outcome = standing.map(|standing| self.standing = standing);
+            is_current = self.standing.is_current;
+        }
         let answer = running.is_ready().await;
         self.is_ready = matches!(answer, Ok(true));
-        if !answer? {
-            return Ok(());
+        if !self.is_ready {
+            outcome?;
+            ensure!(
+                !is_current || running.processes.is_some(),
+                "its pods are ready, and {} does not lead to them from the service",
+                self.status.url
+            );
+            return answer.map(drop);
         }
-        self.status.version.clone_from(&programs.version);
-        self.status.networks = running.settings.networks.to_string();
-
-        let (digest, mut outcome) = (running.digest(&programs), Ok(()));
-        if self.status.applied != digest {
-            outcome = running.set_up(&programs).await.map(|()| self.status.applied = digest);
+        // The data that it has is newer than any snapshot.
+        let _ = std::fs::remove_file(self.folder.path(TO_RESTORE));
+        if is_current {
+            self.status.version.clone_from(&programs.version);
+            self.status.networks = running.settings.networks.to_string();
+            let digest = running.digest(&programs);
+            if self.status.applied != digest {
+                outcome = running.set_up(&programs).await.map(|()| self.status.applied = digest);
+            }
         }
         // Pools bind hosts once there is a kubeconfig.
         if !self.status.applied.is_empty() {
@@ -230,7 +303,7 @@ impl Plane {
                 it.cluster_id == cluster.id() && Some(&it.namespace) == cluster.namespace().as_ref()
             })
         });
-        self.tunnels.retain(|node| hosts.iter().any(|agent| node_name(agent) == node));
+        self.door.tunnels.retain(|node| hosts.iter().any(|agent| node_name(agent) == node));
         let (hosts, reserved) =
             (Vec::from_iter(hosts.iter().map(|agent| &**agent)), running.settings.api_names());
         let refusal =

@@ -32,7 +32,8 @@ impl Pools {
         platform.replicas.changes.add(&context, |context, ()| queue_bound(context));
         // Nothing can be bound to a cluster or a pool that has no id yet.
         platform.hosted_clusters.changes.add(&context, |context, change| {
-            if change.edits().any(|cluster| !cluster.id().is_empty()) {
+            let mut changed = change.edits().chain(change.versions_if(HostedCluster::id));
+            if changed.any(|cluster| !cluster.id().is_empty()) {
                 queue_bound(context);
             }
         });

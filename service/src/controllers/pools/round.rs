@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::controller::Action;
-use muster_assisted_api::resources::{Agent, HostedCluster, LocalReference, NodePool};
+use kube::{Api, ResourceExt};
+use muster_assisted_api::resources::{
+    Agent, HostedCluster, LocalReference, NodePool, NodePoolStatus,
+};
 use muster_lifecycle::clusters::node;
 use muster_lifecycle::pools::{self, Absence, PoolsPlan, Situation};
 use muster_lifecycle::{Binding, Notice};
@@ -41,7 +44,7 @@ impl Pools {
         }
 
         // The hosts before the Nodes: a host that has begun to write since has no Node that could be missed.
-        let hosts = &self.hosts_of(cluster);
+        let hosts = &self.hosts_of(cluster).await?;
         let (workload, needs_pods) =
             (self.workload(cluster).await?, pools::needs_pods(pools, machines, hosts));
         let seen = match &workload {
@@ -136,33 +139,27 @@ impl Pools {
     /// True if any lacked one.
     async fn give_ids(&self, object: &HostedCluster, pools: &[NodePool]) -> kube::Result<bool> {
         let client = &self.hosts.platform.client;
-        let or_new = |id: &str| if id.is_empty() { Uuid::new_v4().to_string() } else { id.into() };
-        let mut status = object.status.clone().unwrap_or_default();
-        status.id = or_new(&status.id);
-        let mut has_given = k8s::store_status(
-            &k8s::namespaced_api(client, object),
-            object,
-            object.status.as_ref(),
-            &status,
-        )
-        .await?;
-        for pool in pools {
-            let mut status = pool.status.clone().unwrap_or_default();
-            status.id = or_new(&status.id);
-            has_given |= k8s::store_status(
-                &k8s::namespaced_api(client, pool),
-                pool,
-                pool.status.as_ref(),
-                &status,
-            )
-            .await?;
+        let (new_id, mut has_given) = (|| Uuid::new_v4().to_string(), false);
+        if let Some(status) = pools::fresh_start(object, new_id) {
+            let api = k8s::namespaced_api(client, object);
+            has_given = k8s::store_status(&api, object, object.status.as_ref(), &status).await?;
+        }
+        for pool in pools.iter().filter(|pool| pool.id().is_empty()) {
+            let status = NodePoolStatus { id: new_id(), ..pool.status.clone().unwrap_or_default() };
+            let api = k8s::namespaced_api(client, pool);
+            has_given |= k8s::store_status(&api, pool, pool.status.as_ref(), &status).await?;
         }
         Ok(has_given)
     }
 
     /// The hosts that the cluster has or may bind.
-    fn hosts_of(&self, object: &HostedCluster) -> Vec<Arc<Agent>> {
+    async fn hosts_of(&self, object: &HostedCluster) -> kube::Result<Vec<Arc<Agent>>> {
         let (own, theirs) = (object.namespace().unwrap_or_default(), object.agent_namespace());
+        let platform = &self.hosts.platform;
+        let secrets = Api::<Secret>::namespaced(platform.client.clone(), theirs);
+        let has_consent = own != theirs
+            && !platform.infra_envs.within(theirs).is_empty()
+            && secrets.get_opt(&pools::consent_secret(&own)).await?.is_some();
         let is_its = |agent: &Agent| {
             agent.binding().is_some_and(|binding| {
                 binding.cluster_id == object.id() && binding.namespace == own
@@ -173,14 +170,15 @@ impl Pools {
                 self.hosts.platform.infra_envs.get(theirs, &enrolment.infra_env)
             });
             infra_env.is_some_and(|infra_env| {
-                infra_env.spec.allowed_pool_namespaces.iter().flatten().any(|name| *name == own)
+                let listed = infra_env.spec.allowed_pool_namespaces.as_ref();
+                listed.map_or(has_consent, |listed| listed.contains(&own))
             })
         };
         let mut hosts = self.hosts.agents();
         hosts.retain(|agent| is_its(agent) || agent.metadata.namespace.as_deref() == Some(theirs));
         hosts.retain(|agent| own == theirs || is_its(agent) || is_allowed(agent));
         hosts.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        hosts
+        Ok(hosts)
     }
 
     async fn workload(

@@ -118,7 +118,7 @@ fn muster_and_a_control_plane_of_three_members_run_as_pods() {
         web.args(["-m", "http.server", "8001"]).current_dir(site.path("www")),
         &site.path("files.log"),
     );
-    eventually_says("2 replicas run", || site.muster("status").attempt().unwrap_or_else(|why| why));
+    eventually_says("2 replicas run", || site.muster("status").attempt().unwrap_or_default());
     let ca = site.get("secret/muster-ca -n muster-system")["data"]["ca.crt"].take();
     site.shell(&format!("echo {ca} | base64 -d >data/ca.crt")).succeed();
     for (name, folder) in releases {

@@ -208,8 +208,8 @@ impl Pods {
         } else if program == "kube-apiserver" {
             let port = settings.listen.port();
             own["readinessProbe"] = probe("HTTPS", port, "/readyz", 3);
-            own["startupProbe"] = probe("HTTPS", port, "/livez/ping", 240);
-            own["livenessProbe"] = probe("HTTPS", port, "/livez/ping", 12);
+            own["startupProbe"] = probe("HTTPS", port, "/livez?exclude=etcd", 240);
+            own["livenessProbe"] = probe("HTTPS", port, "/livez?exclude=etcd", 12);
             helpers.push(container("egress", image, &Task::Egress, &[]));
         }
 

@@ -76,6 +76,14 @@ fn a_control_planes_pods_take_their_programs_reach_nodes_and_are_restored() {
     }
     site.await_condition("hostedcluster/prod", "Available", "True");
     add_secret(&site);
+    let server =
+        site.get("deployment/prod-kube-apiserver")["spec"]["template"]["spec"]["containers"][0]
+            .take();
+    for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
+        let url =
+            format!("https://{HOST}:30643{}", server[probe]["httpGet"]["path"].as_str().unwrap());
+        eventually_says("ok", || site.curl(&url).arg("--insecure").attempt().unwrap_or_default());
+    }
     let slice = "get endpointslice kubernetes -o jsonpath={..addresses[0]}:{..port}";
     assert_eq!(site.inside("prod", slice).succeed(), format!("{HOST}:30643"));
     let all = site.kubectl("get statefulsets,deployments -o json").succeed();

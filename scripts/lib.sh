@@ -96,3 +96,20 @@ need_rust() {
     ln -sf "$(command -v cc)" "$root/target/tools/bin/x86_64-conda-linux-gnu-cc"
     hash -r
 }
+
+# from_debian PACKAGE PROGRAM: links a program of a package that is only unpacked, as installing it would start a server.
+from_debian() (
+    folder=$cache/tools/$1
+    if [[ ! -x $folder/usr/bin/$2 ]]; then
+        if ! command -v apt-get >/dev/null; then
+            command -v "$2" >/dev/null || fail "put $2 on the PATH"
+            exit
+        fi
+        rm -rf "$folder"
+        mkdir -p "$folder"
+        cd "$folder" || exit
+        apt-get download -qq "$1" >&2 || { as_root apt-get update -qq && apt-get download -qq "$1"; } >&2
+        dpkg-deb --extract "$1"_*.deb .
+    fi
+    link_tools "$folder/usr" "$2"
+)

@@ -16,6 +16,7 @@ pub mod plan;
 pub mod proxy;
 pub mod quantity;
 pub mod record;
+pub mod resident;
 #[cfg(feature = "resources")]
 pub mod resources;
 pub mod rest;

@@ -89,6 +89,9 @@ struct Create {
     /// Let this check of the image hold no host back. It can be repeated
     #[arg(long, value_name = "CHECK", value_parser = ["architecture", "drivers", "first-boot"])]
     skip_check: Vec<String>,
+    /// Give its hosts the resident, which reports their health and can bring them back to discovery with no BMC
+    #[arg(long)]
+    resident: bool,
     /// Overwrite the profile if it exists. Installs that have started are not changed
     #[arg(long)]
     replace: bool,
@@ -154,6 +157,9 @@ impl Create {
         }
         if !self.disk_hint.is_empty() {
             spec["rootDeviceHints"] = Map::from_iter(self.disk_hint.clone()).into();
+        }
+        if self.resident {
+            spec["resident"] = true.into();
         }
         let changes = [("delete", &self.delete_kernel_argument), ("append", &self.kernel_argument)];
         let changes = changes.into_iter().flat_map(|(operation, values)| {

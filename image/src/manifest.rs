@@ -30,6 +30,9 @@ pub(crate) struct Layout {
     pub overlay: Extent,
     pub isolinux_arguments: Extent,
     pub grub_arguments: Extent,
+    /// Shim and GRUB, inside the EFI partition. An image of the first release does not say.
+    #[serde(default)]
+    pub loaders: Option<[Extent; 2]>,
 }
 
 /// A range of the ISO, in bytes.
@@ -53,8 +56,10 @@ impl Manifest {
 
     /// Whether the parts lie apart and within the ISO, which personalising relies on.
     pub(crate) fn is_consistent(&self) -> bool {
-        let Layout { kernel, initrd, overlay, isolinux_arguments, grub_arguments } = self.layout;
-        let mut extents = [kernel, initrd, overlay, isolinux_arguments, grub_arguments];
+        let Layout { kernel, initrd, overlay, isolinux_arguments, grub_arguments, loaders } =
+            self.layout;
+        let mut extents = vec![kernel, initrd, overlay, isolinux_arguments, grub_arguments];
+        extents.extend(loaders.into_iter().flatten());
         extents.sort_by_key(|extent| extent.offset);
         self.iso_sha256.bytes().all(|byte| byte.is_ascii_hexdigit())
             && extents.is_sorted_by(|first, second| first.end() <= second.offset)

@@ -18,6 +18,7 @@ pub struct BootMedia {
     kernel: Medium,
     initrd: Medium,
     kernel_command_line: String,
+    loaders: Option<[Medium; 2]>,
 }
 
 impl BootMedia {
@@ -34,6 +35,11 @@ impl BootMedia {
     /// The live system and its configuration, in one file.
     pub fn initrd(&self) -> Medium {
         self.initrd.clone()
+    }
+
+    /// Debian's signed shim and GRUB, if the base image says where they are.
+    pub fn loaders(&self) -> Option<[Medium; 2]> {
+        self.loaders.clone()
     }
 
     /// The kernel's arguments. They are safe to put on an iPXE script's `kernel` line.
@@ -103,6 +109,9 @@ impl BaseImage {
             kernel: Medium::new(self, vec![Piece::Base(layout.kernel)]),
             initrd: Medium::new(self, vec![Piece::Base(layout.initrd), Piece::Bytes(overlay)]),
             kernel_command_line: command_line.text(),
+            loaders: layout
+                .loaders
+                .map(|all| all.map(|it| Medium::new(self, vec![Piece::Base(it)]))),
         })
     }
 }

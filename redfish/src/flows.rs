@@ -19,6 +19,8 @@ pub enum IfRunning {
     Restart,
     /// Reset it as [`Reboot::Forced`] does, and never switch it off.
     Reboot,
+    /// Ask its operating system to shut down, and cut its power if that does not.
+    ShutDown,
 }
 
 /// A machine that was switched on with an ISO as its boot device.
@@ -220,8 +222,13 @@ impl Bmc {
     /// Someone may have switched the machine on since the first look, so consent is checked again.
     async fn stop(&mut self, plan: &Plan, changes: &mut Changes) -> Result<()> {
         match plan.if_running {
-            IfRunning::Restart => {
+            IfRunning::Restart | IfRunning::ShutDown => {
                 changes.power = plan.was_running;
+                if plan.if_running == IfRunning::ShutDown
+                    && let Err(error) = self.switch(&plan.reset, Switch::ShutDown).await
+                {
+                    tracing::info!(bmc = %self.address, "cutting the power, as the machine has not shut down: {error}");
+                }
                 self.switch(&plan.reset, Switch::Off).await
             }
             IfRunning::Refuse if self.power_state().await? != PowerState::Off => {

@@ -28,6 +28,9 @@ pub struct Identity {
     pub power: PowerState,
     /// Its boot mode.
     pub boot_mode: Option<BootMode>,
+    /// `OK`, `Warning` or `Critical`, for it and all its parts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<String>,
 }
 
 /// A network port of the machine.
@@ -58,6 +61,9 @@ pub struct Drive {
     pub bytes: Option<u64>,
     /// `HDD` or `SSD`.
     pub media_type: Option<String>,
+    /// Whether it has failed, or predicts that it will.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_failing: bool,
 }
 
 /// What the machine is made of. Many BMCs know little of it before its first power-on.
@@ -97,6 +103,7 @@ impl Bmc {
             bios_version: system.text("/BiosVersion"),
             power: PowerState::of(&system),
             boot_mode: BootMode::of(&system),
+            health: system.text("/Status/HealthRollup").or_else(|| system.text("/Status/Health")),
         })
     }
 
@@ -121,6 +128,12 @@ impl Bmc {
             bmc_model: managers.first().and_then(|manager| manager.text("/Model")),
             bmc_firmware: managers.first().and_then(|manager| manager.text("/FirmwareVersion")),
         })
+    }
+
+    /// Lists the machine's disks: a request for each.
+    pub async fn disks(&mut self) -> Result<Vec<Drive>> {
+        let system = self.system().await?;
+        self.disks_of(&system).await
     }
 
     pub(crate) async fn nics_of(&mut self, system: &Resource) -> Result<Vec<Nic>> {
@@ -188,5 +201,7 @@ fn drive(disk: &Resource) -> Drive {
         serial_number: disk.text("/SerialNumber"),
         bytes: disk.at("/CapacityBytes").as_u64(),
         media_type: disk.text("/MediaType"),
+        is_failing: disk.at("/FailurePredicted") == true
+            || matches!(disk.at("/Status/Health").as_str(), Some("Warning" | "Critical")),
     }
 }

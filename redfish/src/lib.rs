@@ -10,6 +10,7 @@ mod flows;
 mod http;
 mod image;
 mod inventory;
+mod log;
 mod mac;
 mod media;
 #[cfg(feature = "mock")]
@@ -33,6 +34,7 @@ pub use error::{Error, Refusal, Result};
 pub use flows::{Booted, IfRunning};
 pub use image::ImageUrl;
 pub use inventory::{Drive, Hardware, Identity, Nic};
+pub use log::LogEntry;
 pub use mac::MacAddress;
 pub use options::{Credentials, Login, Options, Timing};
 pub use power::{PowerState, Reboot};

@@ -62,7 +62,11 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
     let routes = rest::routes(Arc::clone(&site), Arc::clone(&service.planes))
         .merge(console::routes(site))
         .merge(backend.routes())
-        .merge(metrics::routes(Arc::clone(hosts), Arc::clone(&backend.operators)))
+        .merge(metrics::routes(
+            Arc::clone(hosts),
+            Arc::clone(&backend.operators),
+            Arc::clone(trust),
+        ))
         .merge(probes)
         .layer(from_fn(metrics::count_request))
         .merge(media.clone());

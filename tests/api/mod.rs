@@ -30,6 +30,7 @@ mod replicas;
 mod serving;
 mod sources;
 mod stalls;
+mod upkeep;
 mod withdrawal;
 
 use serde_json::{Value, json};

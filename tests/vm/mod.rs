@@ -3,4 +3,5 @@
 mod full;
 mod main_job;
 mod redfish;
+mod sushy;
 mod writing;

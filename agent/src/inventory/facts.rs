@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use muster_assisted_api::inventory::DiskContents;
+pub use muster_hardware::health::{HealthAnswer, HealthProtocol};
 use serde::{Deserialize, Serialize};
 
 /// Raised only when a fact changes its meaning. New facts are simply absent from old captures.
@@ -174,22 +175,6 @@ pub struct Medium {
     pub iso_label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contents: Option<DiskContents>,
-}
-
-/// How a disk is asked about its health.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum HealthProtocol {
-    Nvme,
-    Ata,
-    Scsi,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HealthAnswer {
-    pub protocol: HealthProtocol,
-    /// In hex: a log page, or for ATA the sense data. Empty when the disk does not know the command.
-    pub bytes: String,
 }
 
 /// The BMC's answers, in hex.

@@ -17,6 +17,7 @@ pub use fault::{Attempt, Fault};
 use muster_assisted_api::config::{AgentConfig, Secret};
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::orders::InstallBundle;
+use muster_assisted_api::resident::{Order, POLL_ROUTE, Poll};
 use muster_assisted_api::rest::{
     BASE_PATH, Instructions, POLL_SECONDS, Progress, Registered, Registration, Stage, StatusLine,
     StepReply, header, step,
@@ -250,6 +251,17 @@ impl Link {
             .send(self.client().post(url).bearer_auth(bundle.callback_token.expose()))
             .await
             .map(drop)
+    }
+
+    /// What the resident of an imaginary host calls.
+    pub async fn poll_as_resident(
+        &self,
+        bundle: &InstallBundle,
+        poll: &Poll,
+    ) -> Result<Option<Order>, Fault> {
+        let folder = bundle.callback_path.rsplit_once('/').unwrap_or_default().0;
+        let request = self.client().post(self.service.url(&format!("{folder}/{POLL_ROUTE}")));
+        self.service.fetch(request.bearer_auth(bundle.callback_token.expose()).json(poll)).await
     }
 
     pub fn image_url(&self, install_id: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod disk;
 mod kubelet;
+mod system;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,10 +19,11 @@ use muster_assisted_api::orders::{FirstBootKind, Found, InstallBundle, Receipt, 
 use muster_assisted_api::plan::InstallPlan;
 use muster_assisted_api::static_network::StaticNetwork;
 use reqwest::Client;
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::disk::{ImaginaryDisk, Writing};
-use self::kubelet::Kubelet;
+use self::system::System;
 use crate::install::{Overseer, supervise};
 use crate::inventory::Survey;
 use crate::machine::{Checked, Machine};
@@ -67,41 +69,56 @@ pub struct Arguments {
     /// Have each host that a pool installs register a Ready Node, which runs no pods. It cannot join k3s or RKE2
     #[arg(long)]
     join: bool,
+    /// Play the resident of each host that is given one: it reports, and returns to discovery when it is told to
+    #[arg(long)]
+    resident: bool,
 }
 
-/// Runs until it is stopped. An installed host calls back and falls silent, as a real one does.
+/// Runs until it is stopped. An installed host calls back, and falls silent unless it has a resident.
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let config = Arc::new(crate::config::load(&arguments.config)?);
     rlimit::increase_nofile_limit(u64::MAX)?;
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut hosts = JoinSet::new();
         for number in arguments.first..arguments.first + arguments.hosts {
-            let service = Service::new(&config, &Secret::generate(), Clock::new(None).into())?;
             let file = arguments.disks.as_ref().map(|folder| folder.join(format!("{number}.json")));
             let host = Imaginary {
                 number,
                 cpus: arguments.cpus,
-                joins: arguments.join,
                 config: Arc::clone(&config),
-                disk: ImaginaryDisk::new(file, arguments.write_seconds)?,
+                disk: ImaginaryDisk::new(file, arguments.write_seconds)?.into(),
+                system: Arc::default(),
             };
-            hosts
-                .spawn(async move { attend(&service, Arc::clone(&host.config), host, None).await });
+            hosts.spawn(host.live(arguments.join, arguments.resident));
         }
-        hosts.join_all().await;
+        while let Some(outcome) = hosts.join_next().await {
+            outcome??;
+        }
         std::future::pending().await
     })
 }
 
+#[derive(Clone)]
 struct Imaginary {
     number: u32,
     cpus: u16,
-    joins: bool,
     config: Arc<AgentConfig>,
-    disk: ImaginaryDisk,
+    disk: Arc<ImaginaryDisk>,
+    /// What the latest boot of the discovery image has installed.
+    system: Arc<Mutex<Option<Box<System>>>>,
 }
 
 impl Imaginary {
+    async fn live(self, joins: bool, may_have_resident: bool) -> anyhow::Result<()> {
+        loop {
+            let service = Service::new(&self.config, &Secret::generate(), Clock::new(None).into())?;
+            attend(&service, Arc::clone(&self.config), self.clone(), None).await;
+            let system = self.system.lock().await.take().filter(|_| joins || may_have_resident);
+            let Some(system) = system else { return Ok(()) };
+            Box::pin(system.run(joins, may_have_resident)).await;
+        }
+    }
+
     fn disk(&self) -> Disk {
         let wwn = format!("0x5000000000{:06x}", self.number);
         Disk {
@@ -294,12 +311,8 @@ impl Machine for Imaginary {
         {
             tracing::warn!("{} cannot call back: {fault}", link.id);
         }
-        if self.joins && bundle.keeps_route {
-            match Kubelet::of(bundle, &self.survey().await.inventory) {
-                Ok(kubelet) => drop(tokio::spawn(kubelet.run())),
-                Err(why) => tracing::warn!("sim-{} does not join: {why:#}", self.number),
-            }
-        }
+        let (link, bundle, machine) = (link.clone(), bundle.clone(), self.survey().await.inventory);
+        *self.system.lock().await = Some(System { link, bundle, machine }.into());
         true
     }
 }

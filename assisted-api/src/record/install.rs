@@ -51,6 +51,9 @@ pub struct Install {
     /// The id of the cluster that it joins.
     #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<String>,
+    /// Whether its system is given the resident.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_resident: bool,
     /// Whether it has called back, where that is not yet the end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_booted: bool,

@@ -145,7 +145,7 @@ struct Stored {
     /// Discovering, Available, Installing, Booting, Joining, Running, Recalling, Erasing, Retired or Failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<String>,
-    /// What a host is recalled for: Reinstall, Retirement or Release. Or what has failed: Install or Erasure.
+    /// What a host is recalled for: Reinstall, Retirement, Release or Rollout. Or what has failed: Install or Erasure.
     #[serde(skip_serializing_if = "Option::is_none")]
     phase_reason: Option<String>,
     /// What the host should boot next.
@@ -165,6 +165,7 @@ impl From<Life> for Stored {
             Phase::Recalling(Purpose::Reinstall) => Some("Reinstall"),
             Phase::Recalling(Purpose::Retirement) => Some("Retirement"),
             Phase::Recalling(Purpose::Release) => Some("Release"),
+            Phase::Recalling(Purpose::Rollout) => Some("Rollout"),
             Phase::Failed(Failure::Install(_)) => Some("Install"),
             Phase::Failed(Failure::Erasure(_)) => Some("Erasure"),
             _ => None,
@@ -217,6 +218,7 @@ impl TryFrom<Stored> for Life {
             (Some("Retired"), _) => Rest::Retired,
             (Some("Recalling"), Some("Retirement")) => Rest::Recalling(Purpose::Retirement),
             (Some("Recalling"), Some("Release")) => Rest::Recalling(Purpose::Release),
+            (Some("Recalling"), Some("Rollout")) => Rest::Recalling(Purpose::Rollout),
             (Some("Recalling"), _) => Rest::Recalling(Purpose::Reinstall),
             (Some("Failed"), Some("Erasure")) => Rest::ErasureFailed,
             (None, _) if install.is_none() => Rest::Discovering,

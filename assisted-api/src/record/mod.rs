@@ -4,6 +4,7 @@ mod approval;
 mod binding;
 mod checks;
 mod erasure;
+mod health;
 mod hints;
 mod install;
 mod life;
@@ -12,9 +13,10 @@ mod profile;
 mod system;
 
 pub use approval::{Approval, Authorisation, Basis, Choice, DiskAction, Requester};
-pub use binding::{Binding, Leaving, Released};
+pub use binding::{Binding, Leaving, Released, Renewal, RenewalCause, RenewalStep};
 pub use checks::{Outcome, Reach, RefusedReadoption, Resemblance, Validation};
 pub use erasure::{DiskErasure, EraseRequest, Erasure, Retirement};
+pub use health::{Finding, Health, HealthSource, NodeReport, NodeState, Resident};
 pub use hints::RootDeviceHints;
 pub use install::Install;
 use jiff::Timestamp;
@@ -85,6 +87,35 @@ pub struct Record {
     /// Set while the spec asks for the host's retirement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retirement: Option<Retirement>,
+    /// While its system is to run: what its Node, its BMC and its resident say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub health: Vec<Finding>,
+    /// Its Node, once that has been Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeReport>,
+    /// Its resident.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resident: Option<Resident>,
+    /// Whether a BMC can switch it and boot it into discovery now.
+    #[serde(rename = "hasBMC", skip_serializing_if = "std::ops::Not::not")]
+    pub has_bmc: bool,
+    /// The boot of its installed system that its resident is told to end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ordered_boot: Option<String>,
+    /// The reason and the start of its maintenance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<Maintenance>,
+}
+
+/// A time in which pools and repair leave a host alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Maintenance {
+    /// As the operator gave it.
+    pub reason: String,
+    /// When it began.
+    pub since: Timestamp,
 }
 
 impl Record {

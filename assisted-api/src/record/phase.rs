@@ -41,6 +41,8 @@ pub enum Purpose {
     Retirement,
     /// Its pool has released it.
     Release,
+    /// Its pool reimages it, in a rollout or a repair.
+    Rollout,
 }
 
 /// The work that failed, which holds the cause.

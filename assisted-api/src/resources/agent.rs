@@ -35,6 +35,9 @@ use crate::record::{Binding, EraseRequest, Record, RootDeviceHints, Validation};
     printcolumn = r#"{"name":"Requested Hostname","type":"string","jsonPath":".spec.hostname","priority":1}"#
 )]
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase","priority":1}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Healthy","type":"string","jsonPath":".status.conditions[?(@.type==\"Healthy\")].status","priority":1}"#
+)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSpec {
     /// Whether the host may be installed. Approving pins the chosen disk and what it holds.
@@ -95,6 +98,14 @@ pub struct AgentSpec {
     /// approval is suspended, and this one is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub readopt: Option<String>,
+    /// Why the host is in maintenance. Its Node is drained, and no pool, rollout or repair touches it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1000))]
+    pub maintenance: Option<String>,
+    /// The `status.resident.report.bootID` of the running system. For as long as that boot lasts, the resident
+    /// restarts the host into the discovery image if a reinstall or a retirement wants it there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recall: Option<String>,
     /// In a pool: the name of its Node. Without it, the hostname.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
@@ -295,6 +306,7 @@ impl Agent {
     /// The name that it would be installed with.
     pub fn hostname(&self) -> String {
         let asked = self.spec.hostname.as_ref().filter(|name| !name.is_empty());
+        let asked = asked.or(self.binding().and_then(|binding| binding.kept_hostname.as_ref()));
         asked.or(self.hardware().map(|hardware| &hardware.hostname)).cloned().unwrap_or_default()
     }
 

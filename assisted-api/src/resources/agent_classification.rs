@@ -28,6 +28,33 @@ pub struct AgentClassificationSpec {
     pub label_value: String,
     /// A jq program that takes an Agent's `status.inventory` and gives true or false.
     pub query: String,
+    /// What those hosts must have. One that differs fails a validation, and is not installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_hardware: Option<ExpectedHardware>,
+}
+
+/// A machine's parts, each in words, as `muster host expect` takes them from a good one. A list that is left out is not compared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExpectedHardware {
+    /// The number of logical processors, and their model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<Vec<String>>,
+    /// Each module with its slot, or the whole where the firmware lists none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Vec<String>>,
+    /// Each disk's size and kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disks: Option<Vec<String>>,
+    /// Each port's PCI ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nics: Option<Vec<String>>,
+    /// Each card's PCI ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Vec<String>>,
+    /// The ports on which a switch announces itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub switch_ports: Option<Vec<String>>,
 }
 
 /// How many hosts a classification has met.

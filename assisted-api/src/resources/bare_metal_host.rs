@@ -193,8 +193,29 @@ pub struct BareMetalHostStatus {
     /// What that Agent last reported, in Metal3's shape.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hardware: Option<HardwareDetails>,
+    /// What the BMC says of the machine's health.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<BmcHealth>,
     /// What has been done to the machine.
     pub history: BmcHistory,
+}
+
+/// What a BMC says of its machine's health.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BmcHealth {
+    /// `OK`, `Warning` or `Critical`, if it says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    /// The drives that have failed, or that predict their failure.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_drives: Vec<String>,
+    /// The latest warning that has come into its event log since Muster first read that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_entry: Option<String>,
+    /// The time of the newest entry that has been read, by the BMC's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_read_to: Option<Timestamp>,
 }
 
 /// Where a machine is on its way to being installed.
@@ -221,6 +242,9 @@ pub struct BmcHistory {
     /// The install after which it came back to the ISO and was restarted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted_for: Option<String>,
+    /// The start of the fence for which the BMC has confirmed that the machine is off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fenced_for: Option<Timestamp>,
     /// Whether the consent to overwrite a disk that is not blank has been used.
     pub consent_spent: bool,
     /// The BMC and the version of the Secret that it refused. They are not tried again, lest the account be locked.

@@ -194,6 +194,9 @@ pub struct HostedClusterStatus {
     /// The API server's version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// When the first certificate of its kubeconfig expires: the CA's or the administrator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry: Option<jiff::Timestamp>,
     /// The Secret with an administrator's kubeconfig.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeconfig: Option<LocalReference>,

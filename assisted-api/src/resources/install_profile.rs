@@ -55,6 +55,9 @@ pub struct InstallProfileSpec {
     /// The checks of the image that are to hold no host back, for an image that Muster misreads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skip_checks: Vec<ImageCheck>,
+    /// Give its hosts the resident, which reports their health and can bring them back to the discovery image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resident: Option<bool>,
 }
 
 /// Where an image is, and what it must hash to.

@@ -79,6 +79,12 @@ pub struct MachineStatus {
     /// That Node's kubelet version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// Whether its host runs what its pool would install now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub up_to_date: Option<bool>,
+    /// Whether its host is in maintenance, and its Node has no pods left.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_drained: bool,
     /// In an autoscaled pool: since when its Node has had no work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub empty_since: Option<Timestamp>,

@@ -16,19 +16,20 @@ mod machine;
 mod nm_state_config;
 mod node_pool;
 mod reference;
+mod rollout;
 
 pub use agent::{
     Action, Agent, AgentSpec, AgentStatus, DebugInfo, InstallProgress, Presence, StoredNotice,
 };
 pub use agent_classification::{
-    AgentClassification, AgentClassificationSpec, AgentClassificationStatus,
+    AgentClassification, AgentClassificationSpec, AgentClassificationStatus, ExpectedHardware,
 };
 pub use agent_service_config::{
     AgentServiceConfig, AgentServiceConfigSpec, AgentServiceConfigStatus,
 };
 pub use bare_metal_host::{
-    BareMetalHost, BareMetalHostSpec, BareMetalHostStatus, BmcAccess, BmcHistory, Opaque,
-    Provisioning,
+    BareMetalHost, BareMetalHostSpec, BareMetalHostStatus, BmcAccess, BmcHealth, BmcHistory,
+    Opaque, Provisioning,
 };
 pub use condition::{Condition, Conditions};
 pub use enrolment_token::{EnrolmentToken, EnrolmentTokenStatus};
@@ -55,6 +56,9 @@ pub use machine::{Machine, MachineSpec, MachineStatus, Phase};
 pub use nm_state_config::{NmStateConfig, NmStateConfigSpec};
 pub use node_pool::{Autoscaling, Cooldown, NodePool, NodePoolSpec, NodePoolStatus, Taint, Unfit};
 pub use reference::{LocalReference, Reference};
+pub use rollout::{
+    Management, Pace, ReplaceUpgrade, RolloutRequest, RolloutState, RolloutStatus, RolloutTarget,
+};
 
 /// Ends the description of each of Muster's schemas. A label would outlast another operator's installer; this cannot.
 const MARK: &str = "Served by Muster.";

@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, LocalReference};
+use super::{Condition, LocalReference, Management, RolloutRequest, RolloutStatus};
 
 /// How many hosts, which ones, and what they become.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -40,6 +40,12 @@ use super::{Condition, LocalReference};
 )]
 #[kube(
     printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Up-to-date","type":"integer","jsonPath":".status.updatedReplicas","priority":1}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Rollout","type":"string","jsonPath":".status.rollout.state","priority":1}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct NodePoolSpec {
@@ -85,6 +91,15 @@ pub struct NodePoolSpec {
     /// Lets Muster set `replicas`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaling: Option<Autoscaling>,
+    /// Asks for one rollout, which **erases the installation disk** of each outdated host. Removing it cancels that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutRequest>,
+    /// What Muster may do to running hosts unasked. Without it, nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub management: Option<Management>,
+    /// Holds rollouts: `true`, or until a time such as `2027-01-31T22:00:00Z`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<String>,
 }
 
 fn worker() -> String {
@@ -149,6 +164,15 @@ pub struct NodePoolStatus {
     pub id: String,
     /// How many of its Nodes are Ready.
     pub replicas: i32,
+    /// How many of its hosts run what it would install now, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_replicas: Option<i32>,
+    /// Its latest rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// With `autoRepair`: why an unhealthy Node is not being repaired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld_repair: Option<String>,
     /// The kubelet version of one of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -182,5 +206,15 @@ impl NodePool {
     /// Whether its hosts run the control plane.
     pub fn is_master(&self) -> bool {
         self.spec.role == "master"
+    }
+
+    /// Its latest rollout.
+    pub fn rollout(&self) -> Option<&RolloutStatus> {
+        self.status.as_ref()?.rollout.as_ref()
+    }
+
+    /// Whether that may yet take a host.
+    pub fn is_rolling_out(&self) -> bool {
+        self.rollout().is_some_and(RolloutStatus::is_active)
     }
 }

@@ -130,6 +130,10 @@ impl Convert {
         for field in ["clusterName", "replicas", "nodeLabels", "taints"] {
             spec[field] = take(theirs, &format!("/{field}"));
         }
+        // Its upgradeType is always set, and here it would have every edit of the pool erase disks.
+        if theirs["management"]["autoRepair"] == true {
+            spec["management"] = json!({"autoRepair": take(theirs, "/management/autoRepair")});
+        }
         // To HyperShift, no time means no limit.
         if theirs["nodeDrainTimeout"] != "0s" {
             spec["nodeDrainTimeout"] = take(theirs, "/nodeDrainTimeout");

@@ -1,10 +1,14 @@
 //! Approving, retrying and reinstalling: show, ask, and then do exactly that.
 
-use anyhow::{bail, ensure};
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, stream};
 use muster_assisted_api::keep::{Filter, KeepError};
 use muster_assisted_api::resources::Action;
-use muster_lifecycle::operator::{HostSummary, Intent, Proposal, Standing, Wishes, note_namesakes};
+use muster_lifecycle::operator::{
+    HostSummary, Intent, Power, Proposal, Standing, Wishes, note_namesakes,
+};
 use muster_service::operator::{carry_out, propose};
 use serde_json::Value;
 
@@ -16,6 +20,9 @@ use crate::output::{Output, count};
 
 /// How many hosts are asked about at once.
 const PARALLEL: usize = 16;
+
+/// How long a batch may take before it counts as failed.
+const BATCH_PATIENCE: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 
 #[derive(clap::Args)]
 pub(super) struct WishFlags {
@@ -126,6 +133,7 @@ pub(super) async fn run(
     selection: &Selection,
     intent: Intent,
     consent: Consent,
+    batch: Option<NonZeroUsize>,
 ) -> anyhow::Result<()> {
     let (mut agents, is_named) = (selection.given(site).await?, !selection.names.is_empty());
     // Nothing to retry is good news, and a script that asks must not fail on it.
@@ -161,21 +169,41 @@ pub(super) async fn run(
     note_namesakes(&mut proposals.iter_mut().collect::<Vec<_>>(), &neighbours);
     consent.show(&proposals)?;
 
+    let restarts = proposals.iter().filter(|it| it.power == Some(Power::RestartIntoIso)).count();
+    match batch {
+        Some(size) => {
+            eprintln!("They are taken {size} at a time, for as long as this command runs.")
+        }
+        None if restarts > 1 => {
+            eprintln!("All go down AT ONCE. --max-unavailable N takes N at a time.")
+        }
+        None => {}
+    }
+
     if !consent.dry_run && !proposals.is_empty() {
         ensure!(confirm("Go ahead?", consent.yes)?, "nothing is changed");
-        let store = async |shown| (shown, carry_out(&site.client, shown).await);
-        let mut stored = Vec::new();
-        for (shown, answer) in
-            stream::iter(&proposals).map(store).buffered(PARALLEL).collect::<Vec<_>>().await
-        {
-            match answer {
-                Ok(agent) => stored.push(agent),
-                Err(why) => refusals.push(refusal(&shown.host, &why)),
+        let (store, mut left) =
+            (async |shown| (shown, carry_out(&site.client, shown).await), proposals.len());
+        for part in proposals.chunks(batch.map_or(usize::MAX, usize::from)) {
+            let mut stored = Vec::new();
+            for (shown, answer) in
+                stream::iter(part).map(store).buffered(PARALLEL).collect::<Vec<_>>().await
+            {
+                match answer {
+                    Ok(agent) => stored.push(agent),
+                    Err(why) => refusals.push(refusal(&shown.host, &why)),
+                }
             }
-        }
-        eprintln!("Approved {}.", count(stored.len(), "host"));
-        if consent.wait {
-            follow::wait(site, &stored, None).await?;
+            eprintln!("Approved {}.", count(stored.len(), "host"));
+            left -= part.len();
+            let untouched =
+                || format!("it has stopped, and left {} untouched", count(left, "host"));
+            if batch.is_some() {
+                follow::wait(site, &stored, Some(BATCH_PATIENCE)).await.with_context(untouched)?;
+                ensure!(stored.len() == part.len(), "{}\n{}", untouched(), refusals.join("\n"));
+            } else if consent.wait {
+                follow::wait(site, &stored, None).await?;
+            }
         }
     }
     ensure!(

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use muster_assisted_api::hardware::{Hardware, Interface};
 use muster_assisted_api::inventory::DiskHealth;
+use muster_assisted_api::record::Finding;
 use muster_assisted_api::resources::Agent;
 use muster_assisted_api::{quantity, text};
 use muster_lifecycle::operator::{DiskView, HostSummary};
@@ -33,6 +34,7 @@ pub(super) async fn run(site: &Site, name: &str, output: Output) -> anyhow::Resu
         let labels = host.labels.iter().map(|(key, value)| format!("{key}={value}"));
         let sections = [
             ("Waiting for", lines(host.waits.iter().map(|wait| words::sentence(wait)))),
+            ("Health", table::headless(host.findings.iter().flat_map(finding))),
             ("Warnings", lines(warnings(&agent, hardware))),
             ("Disks", table::headless(disks.iter().flat_map(disk))),
             ("Network", table::headless(hardware.interfaces.iter().map(port))),
@@ -67,6 +69,22 @@ fn facts(agent: &Agent, host: &HostSummary, hardware: &Hardware) -> String {
         ("State", words::state(host)),
         ("Phase", host.phase.into()),
         ("Last heard", words::contact(host)),
+        (
+            "Maintenance",
+            host.maintenance
+                .as_ref()
+                .map(|it| format!("{}, since {}", it.reason, it.since))
+                .unwrap_or_default(),
+        ),
+        (
+            "Image",
+            host.image
+                .iter()
+                .zip(words::image(host))
+                .map(|(it, name)| format!("{name}, {}", it.checksum))
+                .collect(),
+        ),
+        ("Kernel", host.kernel.clone().unwrap_or_default()),
         ("Hardware as of", words::dated(host).unwrap_or_default()),
         ("Can be told to", actions.join(", ")),
         ("Approved", if host.is_approved { "yes" } else { "no" }.into()),
@@ -92,6 +110,19 @@ fn facts(agent: &Agent, host: &HostSummary, hardware: &Hardware) -> String {
     ];
     let known = rows.into_iter().filter(|(_, value)| !value.trim().is_empty());
     table::headless(known.map(|(name, value)| [name.into(), value]))
+}
+
+fn finding(finding: &Finding) -> Vec<[String; 3]> {
+    let own = [
+        format!("{:?}", finding.health),
+        format!("since {}", finding.since),
+        finding.message.clone(),
+    ];
+    let logged = finding
+        .log_entry
+        .as_ref()
+        .map(|entry| [String::new(), "last warning in its log".into(), entry.clone()]);
+    [own].into_iter().chain(logged).collect()
 }
 
 fn warnings(agent: &Agent, hardware: &Hardware) -> Vec<String> {

@@ -1,14 +1,14 @@
 //! Changes to hosts that erase nothing.
 
 use anyhow::{Context, ensure};
+use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams};
-use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{Agent, BareMetalHost, Machine};
 use muster_lifecycle::bare_metal::is_paired_with;
 use muster_lifecycle::operator::{self, HostSummary, Withdrawal};
 use serde_json::{Map, Value, json};
 
-use super::select::{self, Selection};
+use super::select::Selection;
 use super::words;
 use crate::ask::confirm;
 use crate::connection::Site;
@@ -52,26 +52,43 @@ pub(super) async fn withdraw(site: &Site, selection: &Selection) -> anyhow::Resu
     print(&format!("Withdrew what was asked of {}.\n", count(agents.len(), "host")))
 }
 
-async fn patch(site: &Site, agent: &Agent, change: Value) -> anyhow::Result<()> {
+pub(super) async fn patch(site: &Site, agent: &Agent, change: Value) -> anyhow::Result<()> {
     let (api, change) = (site.api::<Agent>(), Patch::Merge(change));
     let stored = api.patch(&agent.name_any(), &PatchParams::default(), &change).await;
     stored.with_context(|| format!("cannot change {}", words::name(&HostSummary::of(agent))))?;
     Ok(())
 }
 
-pub(super) async fn replace(site: &Site, name: &str, is_agreed: bool) -> anyhow::Result<()> {
-    let agent = select::one(site, name).await?;
-    let name = words::name(&HostSummary::of(&agent));
-    let binding = agent.binding().with_context(|| format!("{name} is in no pool"))?;
-    let question = format!(
-        "Drain {name}, take it out of the cluster {}, and let another host join?",
-        binding.cluster
+pub(super) async fn replace(
+    site: &Site,
+    selection: &Selection,
+    is_agreed: bool,
+) -> anyhow::Result<()> {
+    let (agents, mut nodes) = (selection.required(site).await?, Vec::new());
+    for agent in &agents {
+        let name = words::name(&HostSummary::of(agent));
+        let binding = agent.binding().with_context(|| format!("{name} is in no pool"))?;
+        nodes.push((name, binding));
+    }
+    let names = Vec::from_iter(
+        nodes.iter().map(|(name, it)| format!("{name} out of the cluster {}", it.cluster)),
     );
+    let question = format!("Drain and take {}, and let other hosts join?", names.join(", "));
     ensure!(confirm(&question, is_agreed)?, "nothing is changed");
-    let machines = Api::<Machine>::namespaced(site.client.clone(), &binding.namespace);
-    machines.delete(&binding.machine, &DeleteParams::default()).await?;
-    print(&format!(
-        "{name} is leaving. `muster pool describe {}` shows how far that is.\n",
-        binding.pool
-    ))
+    for (done, (name, binding)) in nodes.iter().enumerate() {
+        let site = Site {
+            client: site.client.clone(),
+            config: site.config.clone(),
+            namespace: binding.namespace.clone(),
+        };
+        site.api::<Machine>().delete(&binding.machine, &DeleteParams::default()).await?;
+        print(&format!(
+            "{name} is leaving. `muster pool describe {}` shows how far that is.\n",
+            binding.pool
+        ))?;
+        if done + 1 < nodes.len() {
+            crate::pool::wait(&site, std::slice::from_ref(&binding.pool)).await?;
+        }
+    }
+    Ok(())
 }

@@ -81,7 +81,7 @@ pub(super) async fn watch(
             print(&columns.render(head.take().into_iter().chain(hosts.iter().map(|host| {
                 let mut row = list::row(host);
                 if is_gone {
-                    (row[6], row[7]) = ("Gone".into(), String::new());
+                    (row[7], row[8]) = ("Gone".into(), String::new());
                 }
                 row
             }))))
@@ -166,7 +166,9 @@ pub(super) async fn wait(
             let has_failed = matches!(host.standing, Standing::Failed | Standing::Stuck);
             // An installed host waits if it is asked for a reinstall that cannot begin.
             let is_done = matches!(host.standing, Standing::Installed | Standing::Erased)
-                && host.waits.is_empty();
+                && host.waits.is_empty()
+                || matches!(host.standing, Standing::Unhealthy | Standing::Maintenance)
+                    && host.image.is_some();
             let has_ended = has_failed || is_done;
             if (has_ended || screen.is_hidden())
                 && said.replace(host.standing) != Some(host.standing)

@@ -11,10 +11,19 @@ use crate::connection::Site;
 use crate::output::{Format, Output, count};
 use crate::table;
 
-pub(super) const HEAD: [&str; 8] =
-    ["ID", "HOSTNAME", "SERIAL", "ADDRESS", "SWITCH PORT", "DISKS", "STATE", "WAITING FOR"];
+pub(super) const HEAD: [&str; 9] = [
+    "ID",
+    "HOSTNAME",
+    "SERIAL",
+    "ADDRESS",
+    "SWITCH PORT",
+    "DISKS",
+    "IMAGE",
+    "STATE",
+    "WAITING FOR",
+];
 
-pub(super) fn row(host: &HostSummary) -> [String; 8] {
+pub(super) fn row(host: &HostSummary) -> [String; 9] {
     let first = |all: &[String]| match all {
         [] => "-".into(),
         [only] => only.clone(),
@@ -28,6 +37,7 @@ pub(super) fn row(host: &HostSummary) -> [String; 8] {
         first(&host.addresses),
         first(&host.switch_ports),
         host.disks.join(", ") + warning,
+        words::image(host).unwrap_or("-".into()),
         words::state(host),
         words::causes(host),
     ]

@@ -3,9 +3,11 @@
 mod decide;
 mod describe;
 mod edit;
+mod expect;
 mod follow;
 mod forget;
 mod list;
+mod maintenance;
 mod power;
 mod preview;
 mod retire;
@@ -96,8 +98,10 @@ enum Command {
         #[command(flatten)]
         consent: Consent,
     },
-    /// Overwrite installed systems, and no other disk. A host with a BMC is restarted into the ISO.
-    #[command(after_help = "Example:\n  muster host reinstall worker-0 --profile ubuntu --wait")]
+    /// Overwrite installed systems, and no other disk. A host with a BMC or a resident is shut down, and restarted into the ISO.
+    #[command(after_help = "Examples:
+  muster host reinstall worker-0 --profile ubuntu --wait
+  muster host reinstall -l rack=40 --max-unavailable 2")]
     Reinstall {
         #[command(flatten)]
         selection: Selection,
@@ -105,16 +109,19 @@ enum Command {
         wishes: WishFlags,
         #[command(flatten)]
         consent: Consent,
+        /// Take this many hosts at a time, wait until they are installed, and stop at the first failure [default: all at once]
+        #[arg(long, value_name = "N")]
+        max_unavailable: Option<std::num::NonZeroUsize>,
     },
-    /// Take a node out of its pool: it is drained, and the pool takes another host. Nothing is erased.
+    /// Take nodes out of their pools, one after another: each is drained, and its pool takes another host. Nothing is erased.
     Replace {
-        /// The host
-        host: String,
+        #[command(flatten)]
+        selection: Selection,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
     },
-    /// Boot a host into the ISO, erase the disks that you name, and switch it off.
+    /// Boot hosts into the ISO, erase the disks that you name, and switch them off, one after another.
     #[command(after_help = "Examples:
   muster host retire worker-0 --disk S64F --disk S71A
   muster host retire worker-0 --all-disks --wait")]
@@ -126,6 +133,12 @@ enum Command {
         after_help = "Example:\n  muster host label worker-0 worker-1 --set rack=40 --remove spare"
     )]
     Label(edit::LabelArguments),
+    /// Drain hosts and have pools, rollouts and repair leave them alone, or end that.
+    #[command(subcommand)]
+    Maintenance(maintenance::Command),
+    /// Expect the hardware of one good host of all hosts of its model. One that differs is not installed.
+    #[command(after_help = "Example:\n  muster host expect worker-0 --class r650")]
+    Expect(expect::Arguments),
     /// Switch hosts through their BMCs, and wait until that is done.
     #[command(after_help = "Example:\n  muster host power off worker-0")]
     Power(power::Arguments),
@@ -149,16 +162,25 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             )?)
         }
         Command::Approve { selection, wishes, consent } => {
-            decide::run(site, &selection, Intent::Approve(wishes.try_into()?), consent).await
+            decide::run(site, &selection, Intent::Approve(wishes.try_into()?), consent, None).await
         }
         Command::Withdraw(selection) => edit::withdraw(site, &selection).await,
         Command::Retry { selection, consent } => {
-            decide::run(site, &selection, Intent::Retry, consent).await
+            decide::run(site, &selection, Intent::Retry, consent, None).await
         }
-        Command::Reinstall { selection, wishes, consent } => {
-            decide::run(site, &selection, Intent::Reinstall(wishes.try_into()?), consent).await
+        Command::Reinstall { selection, wishes, consent, max_unavailable } => {
+            decide::run(
+                site,
+                &selection,
+                Intent::Reinstall(wishes.try_into()?),
+                consent,
+                max_unavailable,
+            )
+            .await
         }
-        Command::Replace { host, yes } => edit::replace(site, &host, yes).await,
+        Command::Replace { selection, yes } => edit::replace(site, &selection, yes).await,
+        Command::Maintenance(command) => maintenance::run(site, command).await,
+        Command::Expect(arguments) => expect::run(site, arguments).await,
         Command::Retire(arguments) => retire::run(site, arguments).await,
         Command::Forget(arguments) => forget::run(site, arguments).await,
         Command::Label(arguments) => edit::label(site, arguments).await,

@@ -10,7 +10,7 @@ use muster_assisted_api::resources::BareMetalHost;
 use muster_assisted_api::text;
 use muster_lifecycle::operator::{Switch, power_patch};
 
-use super::select::{self, Known};
+use super::select::{self, Known, Selection};
 use crate::ask::confirm;
 use crate::connection::Site;
 use crate::output::print;
@@ -22,9 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub(super) struct Arguments {
     /// A host that is not installed comes on with the ISO
     action: Action,
-    /// The hosts, also those that are expected and have not appeared
-    #[arg(required = true, value_name = "HOST")]
-    hosts: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -47,7 +46,12 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
         Action::Restart => (Switch::Restart, "Restart"),
     };
     let (mut names, mut patches) = (Vec::new(), Vec::new());
-    for Known { name, bare_metal_host, .. } in select::known(site, &arguments.hosts).await? {
+    // A name may also be that of a host that is expected and has not appeared.
+    let mut hosts = arguments.selection.names.clone();
+    if hosts.is_empty() {
+        hosts.extend(arguments.selection.required(site).await?.iter().map(ResourceExt::name_any));
+    }
+    for Known { name, bare_metal_host, .. } in select::known(site, &hosts).await? {
         let host = bare_metal_host
             .with_context(|| format!("{name} has no BMC that Muster knows; import one"))?;
         let patch = power_patch(&host, switch).map_err(anyhow::Error::msg).context(name.clone())?;

@@ -37,7 +37,7 @@ pub(super) fn text(proposal: &Proposal) -> String {
     }
     match proposal.power {
         Some(Power::OffWhenErased) => add("switches", "the machine off afterwards".into()),
-        Some(_) => add("RESTARTS", "the machine into the ISO, without shutting it down".into()),
+        Some(_) => add("RESTARTS", "the machine into the ISO, after asking it to shut down".into()),
         None => {}
     }
     proposal.waits.iter().for_each(|wait| add("waits", words::sentence(wait)));

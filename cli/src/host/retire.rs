@@ -3,19 +3,20 @@
 use anyhow::{anyhow, ensure};
 use kube::ResourceExt;
 use muster_assisted_api::resources::Agent;
-use muster_lifecycle::operator::{HostSummary, Intent, Proposal};
+use muster_lifecycle::operator::{HostSummary, Intent, Proposal, Standing};
 use muster_service::operator::{carry_out, propose};
 
 use super::decide::{Consent, refusal};
-use super::{describe, follow, power, select, words};
+use super::select::Selection;
+use super::{describe, follow, power, words};
 use crate::ask;
 use crate::connection::Site;
 use crate::output::{Format, print};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The host
-    host: String,
+    #[command(flatten)]
+    selection: Selection,
     /// A disk to erase, by serial number, WWN, id or device node. It can be repeated
     #[arg(long, value_name = "DISK", required_unless_present = "all_disks")]
     disk: Vec<String>,
@@ -27,8 +28,34 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { host, disk, all_disks, consent } = arguments;
-    let mut agent = select::one(site, &host).await?;
+    let mut agents = arguments.selection.required(site).await?;
+    if arguments.selection.names.is_empty() {
+        agents.retain(|agent| HostSummary::of(agent).standing != Standing::Erased);
+    }
+    ensure!(
+        agents.len() < 2 || arguments.disk.is_empty(),
+        "--disk is for one host; give --all-disks, or retire each by itself"
+    );
+    let intent = Intent::Retire { disks: Vec::new(), all_disks: true };
+    for agent in agents.iter().filter(|_| agents.len() > 1) {
+        let proposal = propose(&site.client, agent, &intent).await;
+        proposal.map_err(|why| {
+            anyhow!("nothing is changed\n{}", refusal(&HostSummary::of(agent), &why))
+        })?;
+    }
+    for agent in agents {
+        retire(site, agent, &arguments).await?;
+    }
+    Ok(())
+}
+
+async fn retire(site: &Site, mut agent: Agent, arguments: &Arguments) -> anyhow::Result<()> {
+    let (disk, all_disks, consent) =
+        (arguments.disk.clone(), arguments.all_disks, arguments.consent);
+    let host = match arguments.selection.names.as_slice() {
+        [only] => only.clone(),
+        _ => words::short_id(&HostSummary::of(&agent)),
+    };
     if !agent.is_live() {
         // Nobody has seen what these names will mean after the boot.
         let moves = |name: &&String| name.starts_with("/dev/") && !name.starts_with("/dev/disk/");
@@ -66,12 +93,23 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
             break proposal.power;
         }
         if proposal.power.is_none() {
-            eprintln!("It has no BMC that Muster knows, so boot it from the ISO yourself.");
+            eprintln!(
+                "It has no BMC that Muster knows and no resident, so boot it from the ISO yourself."
+            );
         }
         eprintln!(
             "Waiting for it to boot the ISO. You can stop here, and run this again when it has."
         );
-        agent = follow::until(site, &agent, Agent::is_live).await?;
+        agent = follow::until(site, &agent, |it| {
+            it.is_live() || it.condition("RecallFailed").is_some()
+        })
+        .await?;
+        if let Some(failure) = agent.condition("RecallFailed") {
+            anyhow::bail!(
+                "nothing is erased: {}; boot it from the ISO yourself",
+                words::sentence(&failure.message)
+            );
+        }
     };
     if !consent.wait {
         eprintln!(

@@ -49,6 +49,13 @@ pub(super) fn state(host: &HostSummary) -> String {
     }
 }
 
+pub(super) fn image(host: &HostSummary) -> Option<String> {
+    let image = host.image.as_ref()?;
+    Some(
+        image.profile.clone() + if image.is_up_to_date == Some(false) { " (outdated)" } else { "" },
+    )
+}
+
 /// When a host that is not in the live image reported its disks.
 pub(super) fn dated(host: &HostSummary) -> Option<String> {
     let time = host.inventory_time.filter(|_| !host.is_connected)?;

@@ -1,5 +1,6 @@
 //! `muster pool`.
 
+mod rollout;
 mod settings;
 
 use std::collections::HashMap;
@@ -10,7 +11,7 @@ use clap::Subcommand;
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use muster_assisted_api::resources::{
-    Agent, Condition, HostedCluster, InstallProfile, Machine, NodePool, Phase,
+    Agent, Condition, HostedCluster, InstallProfile, Machine, NodePool, Phase, RolloutState,
 };
 use muster_assisted_api::text;
 use muster_lifecycle::pools;
@@ -65,6 +66,12 @@ enum Command {
         #[command(flatten)]
         settings: Settings,
     },
+    /// Reimage a pool's outdated hosts, a few at a time. It shows which disks are erased, and asks.
+    #[command(after_help = "Examples:
+  muster pool rollout edge --profile debian-13.2 --max-unavailable 3
+  muster pool rollout edge --pause
+  muster pool rollout edge --undo")]
+    Rollout(rollout::Arguments),
     /// Delete a pool. Its Nodes stay in the cluster, and no host is erased or restarted.
     Delete {
         /// The pool
@@ -131,6 +138,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
                 None => Ok(()),
             }
         }
+        Command::Rollout(arguments) => rollout::run(&site, arguments).await,
         Command::Delete { name, yes } => {
             let hosts = host_names(&site, &get(&site, &name).await?).await?;
             print(&fate_of(&hosts))?;
@@ -199,7 +207,7 @@ async fn has_its_machines(site: &Site, pool: &NodePool) -> kube::Result<bool> {
     Ok(running >= pool.spec.replicas.unsigned_abs() as usize)
 }
 
-async fn wait(site: &Site, names: &[String]) -> anyhow::Result<()> {
+pub(crate) async fn wait(site: &Site, names: &[String]) -> anyhow::Result<()> {
     for name in names {
         let mut said = String::new();
         loop {
@@ -226,21 +234,48 @@ async fn wait(site: &Site, names: &[String]) -> anyhow::Result<()> {
 fn list(pools: &[NodePool]) -> String {
     let row = |pool: &NodePool| {
         let (spec, status) = (pool.spec.clone(), pool.status.clone().unwrap_or_default());
+        let rollout =
+            status.rollout.filter(|it| it.is_active() || it.state == RolloutState::Stopped);
+        let rollout = rollout.map(|it| format!("Rollout {:?}: {}", it.state, it.message));
         let state = Condition::find(&status.conditions, "Ready").map(|it| it.message.clone());
+        let state = rollout
+            .into_iter()
+            .chain(state)
+            .chain(status.withheld_repair)
+            .filter(|it| !it.is_empty());
+        let updated = status
+            .updated_replicas
+            .map_or("unknown".into(), |count| format!("{count} of {}", spec.replicas));
         let ready = format!("{} of {}", status.replicas, spec.replicas);
-        [pool.name_any(), spec.cluster_name, spec.role, ready, state.unwrap_or_default()]
+        [
+            pool.name_any(),
+            spec.cluster_name,
+            spec.role,
+            ready,
+            updated,
+            Vec::from_iter(state).join(". "),
+        ]
     };
-    table::render(["NAME", "CLUSTER", "ROLE", "READY", "STATE"], pools.iter().map(row))
+    table::render(
+        ["NAME", "CLUSTER", "ROLE", "READY", "UP TO DATE", "STATE"],
+        pools.iter().map(row),
+    )
 }
 
-/// The hostnames of the hosts that `pool` can take, by their Agents' names. One who may not list those gets none.
-async fn hostnames(site: &Site, pool: &NodePool) -> kube::Result<HashMap<String, String>> {
+/// The hosts that `pool` can take. One who may not list those gets none.
+async fn agents(site: &Site, pool: &NodePool) -> kube::Result<Vec<Agent>> {
     let cluster = site.api::<HostedCluster>().get_opt(&pool.spec.cluster_name).await?;
     let namespace = cluster.as_ref().map_or(&*site.namespace, HostedCluster::agent_namespace);
     let agents = kube::Api::<Agent>::namespaced(site.client.clone(), namespace)
         .list(&ListParams::default())
         .await;
-    let named = agents.into_iter().flatten().map(|agent| (agent.name_any(), agent.hostname()));
+    Ok(agents.into_iter().flatten().collect())
+}
+
+/// Their hostnames, by their Agents' names.
+async fn hostnames(site: &Site, pool: &NodePool) -> kube::Result<HashMap<String, String>> {
+    let named =
+        agents(site, pool).await?.into_iter().map(|agent| (agent.name_any(), agent.hostname()));
     Ok(named.filter(|(_, hostname)| !hostname.is_empty()).collect())
 }
 
@@ -271,11 +306,22 @@ pub(crate) async fn describe(site: &Site, pool: &NodePool) -> kube::Result<(Stri
         let status = machine.status.clone().unwrap_or_default();
         let (host, node) =
             (name(status.agent.unwrap_or_default()), status.node_name.unwrap_or_default());
-        [machine.name_any(), format!("{:?}", status.phase), host, node, status.message]
+        let updated = status.up_to_date.map_or("", |it| if it { "yes" } else { "no" });
+        [
+            machine.name_any(),
+            format!("{:?}", status.phase),
+            host,
+            node,
+            updated.into(),
+            status.message,
+        ]
     };
     let mut parts = vec![
         list(std::slice::from_ref(pool)),
-        table::render(["MACHINE", "PHASE", "HOST", "NODE", "STATE"], machines.iter().map(row)),
+        table::render(
+            ["MACHINE", "PHASE", "HOST", "NODE", "UP TO DATE", "STATE"],
+            machines.iter().map(row),
+        ),
     ];
     let unfit = pool.status.clone().unwrap_or_default().unfit;
     if !unfit.is_empty() {

@@ -23,6 +23,9 @@ pub(crate) struct Settings {
     /// A label for the Nodes. It can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
     node_label: Vec<(String, String)>,
+    /// Restart, then REIMAGE, then replace a host whose Node stays unhealthy; --auto-repair=false ends that
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    auto_repair: Option<bool>,
 }
 
 fn size(text: &str) -> anyhow::Result<String> {
@@ -41,6 +44,7 @@ impl Settings {
             "minCPU": self.min_cpu,
             "minMemory": self.min_memory,
             "nodeLabels": map(&self.node_label),
+            "management": self.auto_repair.map(|is_on| json!({"autoRepair": is_on})),
         });
         let fields = [own, more].into_iter().filter_map(|it| it.as_object().cloned()).flatten();
         fields.filter(|(_, value)| !value.is_null()).collect()

@@ -78,14 +78,21 @@ pub(super) fn make(
         locate(&report, path)
             .map(|file| Extent { offset: file.offset + start, size: SLOT_SIZE as u64 })
     };
+    let iso = host::read(&work.join("base.iso"))?;
+    // mtools leaves each file of a new filesystem in one piece.
+    let find = |file: Vec<u8>| {
+        Some(Extent { offset: memchr::memmem::find(&iso, &file)? as u64, size: file.len() as u64 })
+    };
+    let loaders = find(parts.read(debian::SHIM)?).zip(find(parts.read(debian::GRUB)?));
     let layout = Layout {
+        loaders: loaders.map(Into::into),
         kernel: locate(&report, "/muster/vmlinuz")?,
         initrd: locate(&report, "/muster/initrd")?,
         overlay: locate(&report, "/muster/overlay")?,
         isolinux_arguments: slot("/isolinux/isolinux.cfg", isolinux_slot)?,
         grub_arguments: slot("/boot/grub/grub.cfg", grub_slot)?,
     };
-    Ok((host::read(&work.join("base.iso"))?, layout))
+    Ok((iso, layout))
 }
 
 /// A configuration file, and where its slot starts.

@@ -4,6 +4,7 @@ mod conditions;
 mod expected;
 mod handover;
 mod hardware;
+pub mod health;
 mod pairing;
 mod plan;
 pub mod report;
@@ -15,4 +16,4 @@ pub use hardware::hardware_details;
 pub use pairing::{
     BmcFacts, NotPaired, conflict, is_paired_with, keys, keys_of_agent, may_be, pair,
 };
-pub use plan::{Action, PowerPlan, Situation, delays_reboot, plan};
+pub use plan::{Action, PowerPlan, Situation, delays_reboot, is_gentle, plan};

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 
 use crate::{BootTarget, Record};
 use muster_assisted_api::bare_metal::REBOOT;
+use muster_assisted_api::record::RenewalStep;
 use muster_assisted_api::resources::{Agent, BareMetalHost, BmcHistory};
 use muster_assisted_api::rest::Stage;
 
@@ -55,6 +56,8 @@ pub enum Action {
         /// Whether to ask its operating system.
         gently: bool,
     },
+    /// Cut its power, and note that it is off, for the fence that began at this time.
+    Fence(Timestamp),
     /// Remove the reboot annotation from a machine that is off by now.
     EndReboot,
 }
@@ -75,7 +78,7 @@ pub struct PowerPlan {
 }
 
 /// Decides. A machine that is on loses power only by `online`, by a reboot annotation, when its pool has
-/// shrunk, or while it idles in the ISO.
+/// shrunk, rolls out or repairs, or while it idles in the ISO.
 pub fn plan(situation: &Situation<'_>) -> PowerPlan {
     let Situation { host, history, is_on, has_iso, .. } = *situation;
     let agent = situation.agent.ok().flatten();
@@ -106,12 +109,17 @@ pub fn plan(situation: &Situation<'_>) -> PowerPlan {
                 .install()
                 .is_some_and(|install| history.ejected_for.as_ref() == Some(&install.id))
     });
+    let at =
+        |step| record.and_then(Record::renewal).filter(|it| it.step == step).map(|it| it.since);
+    let is_reimaged = !is_live
+        && at(RenewalStep::Recalling).is_some_and(|since| history.iso_boot_time < Some(since));
+    // A resident that has the order shuts its system down better.
+    let is_recalled =
+        (is_recalled || is_reimaged) && record.is_some_and(|it| it.ordered_boot.is_none());
+    let fence =
+        at(RenewalStep::Fencing).filter(|since| is_on || history.fenced_for != Some(*since));
     let has_failed = host.status.as_ref().is_some_and(|status| status.error_count > 0);
-    let is_hard = reboots().any(|(_, value)| {
-        serde_json::from_str::<serde_json::Value>(value).is_ok_and(|v| v["mode"] == "hard")
-    });
-    // The live image has nothing to save, and does not listen to the power button.
-    let gently = !is_hard && (!is_live || installed.is_some());
+    let gently = is_gentle(host, agent);
 
     let action = match installed {
         // What the machine should boot is not known until the Agent's latest edit has been taken up.
@@ -121,6 +129,7 @@ pub fn plan(situation: &Situation<'_>) -> PowerPlan {
         _ if !is_on && reboots_once => Some(Action::EndReboot),
         // The BMC may be another machine's.
         _ if situation.agent.is_err() => None,
+        _ if may_power_off && let Some(since) = fence => Some(Action::Fence(since)),
         _ if is_on
             && (reboots_once || (is_recalled && may_power_off))
             && wants_iso
@@ -195,6 +204,16 @@ pub fn plan(situation: &Situation<'_>) -> PowerPlan {
             }
         },
     }
+}
+
+/// Whether whatever runs on the machine is asked to shut down before it loses its power.
+pub fn is_gentle(host: &BareMetalHost, agent: Option<&Agent>) -> bool {
+    let is_hard = host.annotations().iter().any(|(key, value)| {
+        key.split('/').next() == Some(REBOOT)
+            && serde_json::from_str::<serde_json::Value>(value).is_ok_and(|v| v["mode"] == "hard")
+    });
+    // The live image has nothing to save, and does not listen to the power button.
+    !is_hard && !agent.is_some_and(Agent::shows_connected)
 }
 
 /// Whether `agent` must wait with its reboot, because the BMC of `host` has yet to eject the ISO.

@@ -30,6 +30,7 @@ impl ErrorType {
             Action::PowerOn
             | Action::PowerOff { .. }
             | Action::Reboot { .. }
+            | Action::Fence(_)
             | Action::EndReboot => Self::Power,
             Action::BootIso
             | Action::RestartIntoIso

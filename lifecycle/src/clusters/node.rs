@@ -16,9 +16,6 @@ use super::release::{self, Use, Version};
 use super::virtual_ip;
 use crate::Rejection;
 
-/// The resident, as the service names it among the programs that it serves.
-pub const RESIDENT: &str = "muster-resident";
-
 /// `/usr` is read-only on Flatcar and Fedora CoreOS.
 const PROGRAMS: &str = "/opt/bin";
 
@@ -72,8 +69,10 @@ pub fn check(
             has(program) && (cluster.spec.distribution != Distribution::Kubeadm || has("kubelet"));
         let minor = |version: Option<&String>| Some(version?.parse::<Version>().ok()?.minor);
         let running = minor(cluster.status.as_ref().and_then(|it| it.version.as_ref()));
-        if let Some((theirs, running)) =
-            minor(status.version.as_ref()).zip(running).filter(|(a, b)| a > b)
+        // Servers are the control plane, and take it up by one minor version at a time.
+        if let Some((theirs, running)) = minor(status.version.as_ref())
+            .zip(running)
+            .filter(|(a, b)| *a > b + u32::from(pool.is_master()))
         {
             return Err(format!("a node cannot run 1.{theirs} while the control plane runs 1.{running}; upgrade that first").into());
         }
@@ -117,7 +116,6 @@ impl Supplies {
         cluster: &HostedCluster,
         pool: &NodePool,
         files: &[&ReleaseFile],
-        with_resident: bool,
     ) -> Result<Self, Rejection> {
         let (distribution, mut this) = (cluster.spec.distribution, Self::default());
         let (program, is_kubeadm) = (distribution.name(), distribution == Distribution::Kubeadm);
@@ -149,12 +147,6 @@ impl Supplies {
             "net.ipv4.ip_forward = 1\nnet.bridge.bridge-nf-call-iptables = 1\nnet.bridge.bridge-nf-call-ip6tables = 1\n",
         );
         this.run("modprobe -a overlay br_netfilter nf_conntrack\nsysctl -q -p /etc/sysctl.d/90-kubernetes.conf");
-        if with_resident {
-            this.downloads += &format!("{RESIDENT} {PROGRAMS}/{RESIDENT}\n");
-            let confined = "CapabilityBoundingSet=\nNoNewPrivileges=yes\nProtectSystem=strict\nProtectHome=yes";
-            this.unit(RESIDENT, RESIDENT, confined);
-            this.run(&format!("systemctl enable --now {RESIDENT}"));
-        }
         if is_kubeadm && has("containerd") {
             this.file("/etc/containerd/config.toml", CONTAINERD);
             this.unit("containerd", "containerd", RUNTIME);

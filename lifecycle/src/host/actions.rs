@@ -59,7 +59,7 @@ pub(crate) fn check(
         (Phase::Erasing(_), ..) => return refuse("its disks are being erased; wait for that"),
         (_, Action::Reinstall, Some(binding)) => {
             return Err(Rejection(format!(
-                "it is a node of the pool {}, which would not be drained; replace it instead",
+                "it is a node of the pool {}, which would not be drained; roll the pool out, or replace it",
                 binding.pool
             )));
         }

@@ -4,8 +4,13 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{approval, install};
-use crate::{Binding, Context, Host, Leaving, Notice, Record, Rejection, Released, Request, Role};
+use muster_assisted_api::record::{NodeReport, NodeState, Renewal, RenewalCause, RenewalStep};
+use muster_assisted_api::rest::step;
+
+use super::{approval, install, renewal};
+use crate::{
+    Binding, Context, Event, Host, Leaving, Notice, Record, Rejection, Released, Request, Role,
+};
 
 /// How a binding ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +26,7 @@ pub enum Parting {
 /// What a pool does to a host. All but the first name the Machine, and are refused if the host has another.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PoolEvent {
-    /// Bind it, if it could then be installed at once.
+    /// Bind it, if it could then be installed at once. One that was recalled to be reimaged is bound again.
     Bind(Box<Binding>),
     /// Its Node is Ready.
     Joined(String),
@@ -34,12 +39,47 @@ pub enum PoolEvent {
     },
     /// End the binding.
     Release(String, Parting),
+    /// Begin a renewal, or take it to this step.
+    Renew(String, Renewal),
+    /// End the renewal, with the reason if it has failed.
+    EndRenewal(String, Option<String>),
+    /// Its Node stands so.
+    NodeSeen(String, NodeState),
+    /// Its Node has been Ready for long enough that its repairs are forgotten.
+    Mended(String),
+}
+
+/// Says why `binding` would be refused, if it would. A host that is bound is judged as if it had been recalled.
+pub fn try_binding(
+    mut host: Host,
+    request: &Request,
+    context: &Context,
+    binding: &Binding,
+) -> Result<(), Rejection> {
+    let (record, mut context) = (&mut host.record, Cow::Borrowed(context));
+    if let Some(present) = &mut record.binding {
+        present.renewal = Some(Renewal { step: RenewalStep::Recalling, ..Renewal::default() });
+        if !super::phase::is_connected(record, &context) || !record.inventory_is_current {
+            // It will boot the present ISO, and be classified afresh.
+            context.to_mut().expectations.retain(|it| it.hardware.is_some());
+            (context.to_mut().connected, context.to_mut().static_network) = (true, None);
+            let steps =
+                [step::IMAGE_FILES, step::KEEP_PARTITIONS, step::KEPT_ROUTE].map(String::from);
+            record.enrolment.iter_mut().for_each(|it| it.steps.extend(steps.clone()));
+            record.inventory_is_current = true;
+            record.life.edit(|install, _| {
+                install.iter_mut().for_each(|it| it.returned_to_iso = it.is_written())
+            });
+        }
+    }
+    super::step(host, request, &context, Event::Pool(PoolEvent::Bind(binding.clone().into())))
+        .map(drop)
 }
 
 /// The operator's request, with what the binding decides in its place.
 pub(crate) fn effective<'a>(record: &Record, request: &'a Request) -> Cow<'a, Request> {
     let Some(binding) = &record.binding else { return Cow::Borrowed(request) };
-    // A node is replaced, never reinstalled in place: that would go past the drain and the quorum.
+    // Only its pool reinstalls a node: any other way would go past the drain and the quorum.
     let is_final = record.has_joined() || binding.leaving.is_some();
     let generation = if is_final {
         record.spent_generation()
@@ -49,6 +89,11 @@ pub(crate) fn effective<'a>(record: &Record, request: &'a Request) -> Cow<'a, Re
     let (own, pools) = (request.replace_install_id.clone(), binding.replaces.clone());
     Cow::Owned(Request {
         role: binding.role.clone(),
+        hostname: binding
+            .kept_hostname
+            .clone()
+            .filter(|_| request.hostname.is_empty())
+            .unwrap_or_else(|| request.hostname.clone()),
         profile: Some(binding.profile.clone()),
         replace_install_id: if generation == binding.generation {
             pools.or(own)
@@ -83,11 +128,36 @@ pub(super) fn apply(
                 let last = last.as_mut().filter(|_| is_due)?;
                 Some(install::finish(last, "The Node is Ready", now))
             });
-            Ok(Vec::from_iter(notice.ok_or(Rejection("the host has not been installed".into()))?))
+            let notice = notice.ok_or(Rejection("the host has not been installed".into()))?;
+            if record.is_at(RenewalStep::Installing) {
+                renewal::end(record, None);
+            }
+            record.node = Some(NodeReport { state: NodeState::Ready, since: now });
+            Ok(Vec::from_iter(notice))
+        }
+        PoolEvent::Renew(machine, next) => {
+            bound_to(record, &machine)?;
+            Ok(vec![renewal::advance(record, next, now)?])
+        }
+        PoolEvent::EndRenewal(machine, failure) => {
+            bound_to(record, &machine)?;
+            Ok(Vec::from_iter(renewal::end(record, failure)))
+        }
+        PoolEvent::NodeSeen(machine, state) => {
+            bound_to(record, &machine)?;
+            record.node.take_if(|node| node.state != state);
+            record.node.get_or_insert(NodeReport { state, since: now });
+            Ok(Vec::new())
+        }
+        PoolEvent::Mended(machine) => {
+            record.binding = Some(Binding { last_repair: None, ..bound_to(record, &machine)? });
+            Ok(Vec::new())
         }
         PoolEvent::Leave { machine, is_scale_down } => {
             let mut binding = bound_to(record, &machine)?;
             binding.leaving.get_or_insert(Leaving { since: now, is_scale_down });
+            // One that is fenced stays off: its pods may have been started elsewhere.
+            binding.renewal.take_if(|it| it.step != RenewalStep::Fencing);
             let notice = Notice::normal(
                 "Unbinding",
                 format!("The host is leaving the cluster {}", binding.cluster),
@@ -112,10 +182,32 @@ fn bind(
 ) -> Result<Notice, Rejection> {
     let record = &mut host.record;
     let refuse = |why: String| Err(Rejection(why));
-    if let Some(other) = &record.binding {
-        return refuse(format!("the host is bound to the NodePool {}", other.pool));
+    if let Some(maintenance) = &record.maintenance {
+        return refuse(format!("the host is in maintenance: {}", maintenance.reason));
     }
-    if request.profile.is_some() || context.infra_env_profile.is_some() {
+    let former = record.binding.clone();
+    if let Some(former) = &former {
+        let is_recalled = former.machine == binding.machine && former.leaving.is_none();
+        let Some(recall) =
+            former.renewal.as_ref().filter(|it| is_recalled && it.step == RenewalStep::Recalling)
+        else {
+            return refuse(format!("the host is bound to the NodePool {}", former.pool));
+        };
+        let rollout = recall.rollout.and(binding.rollout);
+        binding.renewal = Some(Renewal {
+            step: RenewalStep::Installing,
+            since: context.now,
+            rollout,
+            ..recall.clone()
+        });
+        binding.kept_hostname = record.install().map(|last| last.hostname.clone());
+        binding.last_repair = former.last_repair.filter(|_| recall.cause != RenewalCause::Rollout);
+        // That holds it to the disk that it has.
+        record
+            .approval
+            .iter_mut()
+            .for_each(|approval| approval.kept_for = Some(binding.cluster_id.clone()));
+    } else if request.profile.is_some() || context.infra_env_profile.is_some() {
         return refuse("the host has an InstallProfile of its own or of its InfraEnv".into());
     }
     if Role::parse(&request.role) != Ok(Role::AutoAssign) && request.role != binding.role {
@@ -137,9 +229,17 @@ fn bind(
     binding.replaces = ours.find(|id| marks.contains(&id.as_str())).cloned();
     binding.generation = request.generation.max(record.spent_generation().saturating_add(1));
     binding.leaving = None;
-    let message =
-        format!("The NodePool {} binds the host to the Machine {}", binding.pool, binding.machine);
-    (record.binding, record.released) = (Some(binding), None);
+    let message = match former {
+        None => format!(
+            "The NodePool {} binds the host to the Machine {}",
+            binding.pool, binding.machine
+        ),
+        Some(_) => format!(
+            "The NodePool {} reimages the host with the InstallProfile {}",
+            binding.pool, binding.profile
+        ),
+    };
+    (record.binding, record.released, record.node) = (Some(binding), None, None);
     Ok(Notice::normal("Bound", message))
 }
 
@@ -174,8 +274,11 @@ fn release(
     if let Some(approval) = record.approval.as_mut().filter(|_| was_used) {
         approval.kept_for = Some(binding.cluster_id.clone());
     }
-    record.binding = None;
+    let is_fenced =
+        record.is_at(RenewalStep::Fencing) && parting == Parting::Removed && suspension.is_some();
+    (record.binding, record.node) = (None, None);
     record.released = Some(Released {
+        is_fenced,
         removed_from: (parting == Parting::Removed).then_some(binding.cluster_id),
         runs_old_system,
         is_recalled: runs_old_system && suspension.is_none(),

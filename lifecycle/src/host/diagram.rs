@@ -10,7 +10,7 @@ pub const TRANSITIONS: [(&str, &str, &str); 15] = [
     ("Booting", "Running", "calls back"),
     ("Booting", "Joining", "calls back, in a pool"),
     ("Joining", "Running", "its Node is Ready"),
-    ("Running", "Recalling", "reinstall, retirement or release"),
+    ("Running", "Recalling", "reinstall, rollout, retirement or release"),
     ("Recalling", "Discovering", "boots the discovery image"),
     ("Available", "Erasing", "an Authorisation covers its disks"),
     ("Erasing", "Retired", "every disk has a receipt"),

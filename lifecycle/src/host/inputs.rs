@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use muster_assisted_api::keep::Filter;
 use muster_assisted_api::orders::FirstBootKind;
-use muster_assisted_api::record::ImageCheck;
+use muster_assisted_api::record::{Finding, ImageCheck};
 use muster_assisted_api::resources::{
     Agent, AgentSpec, BareMetalHost, Condition, InfraEnv, InstallProfile, LocalReference, labels,
 };
 use muster_assisted_api::static_network::AppliedNetwork;
 
+use super::expectation::Expectation;
 use super::role;
 use crate::holds::{self, Hold};
 use crate::managers::{self, Editor};
@@ -52,6 +53,10 @@ pub struct Request {
     pub erase: Option<EraseRequest>,
     /// The older record that this machine is to take back.
     pub readopt: Option<String>,
+    /// Why it is in maintenance.
+    pub maintenance: Option<String>,
+    /// The boot that its resident may end, for a reinstall or a retirement.
+    pub recall: Option<String>,
     /// The fields that hold its install.
     pub holds: Vec<Hold>,
     /// Who asked for each part.
@@ -126,6 +131,8 @@ impl Request {
             retire: spec.retire == Some(true) || names_no_disk,
             erase,
             readopt: given(&spec.readopt),
+            maintenance: given(&spec.maintenance),
+            recall: given(&spec.recall),
             holds: holds::of_agent(spec),
             editors: Editors {
                 approved: editors.remove("approved"),
@@ -155,6 +162,8 @@ pub struct Profile {
     pub has_kernel_arguments: bool,
     /// The checks of its image that hold no host back.
     pub skipped_checks: Vec<ImageCheck>,
+    /// Whether its hosts get the resident.
+    pub has_resident: bool,
 }
 
 impl Profile {
@@ -178,8 +187,20 @@ impl Profile {
             minimums: object.spec.minimums().unwrap_or_default(),
             has_kernel_arguments: !object.spec.kernel_arguments.is_empty(),
             skipped_checks: object.spec.skip_checks.clone(),
+            has_resident: object.spec.resident == Some(true),
         }
     }
+}
+
+/// What the BMC of a host can do, and what it says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BmcView {
+    /// Whether it would switch the machine, and boot it into discovery.
+    pub is_usable: bool,
+    /// Its word on the machine's health.
+    pub finding: Finding,
+    /// The start of the fence for which the machine is off.
+    pub fenced_for: Option<Timestamp>,
 }
 
 /// A host's surroundings.
@@ -211,6 +232,14 @@ pub struct Context {
     pub static_network: Option<AppliedNetwork>,
     /// Why an install that is otherwise ready cannot start now.
     pub delay: Option<String>,
+    /// Its BMC, if Muster manages one.
+    pub bmc: Option<BmcView>,
+    /// Whether its resident has been heard from lately.
+    pub hears_resident: bool,
+    /// For a pool's host: the InstallProfile that the pool names now.
+    pub pools_profile: Option<String>,
+    /// What its classes expect of its hardware.
+    pub expectations: Vec<Expectation>,
 }
 
 impl Context {
@@ -239,6 +268,8 @@ impl Context {
                 .map(str::to_owned),
             requires_fingerprint: spec.is_some_and(|it| it.require_disk_fingerprint == Some(true)),
             holds,
+            bmc: paired.and_then(crate::bare_metal::health::view),
+            hears_resident: agent.record().is_some_and(|record| record.live_resident().is_some()),
             ..Self::default()
         }
     }

@@ -7,6 +7,8 @@ pub(crate) mod choice;
 mod cover;
 pub(crate) mod diagram;
 pub(crate) mod erasure;
+pub(crate) mod expectation;
+mod health;
 pub(crate) mod inputs;
 pub(crate) mod install;
 pub(crate) mod keeping;
@@ -15,6 +17,8 @@ mod protection;
 mod reach;
 pub(crate) mod readiness;
 pub(crate) mod readoption;
+pub(crate) mod recall;
+mod renewal;
 pub(crate) mod report;
 mod role;
 pub(crate) mod system;
@@ -25,6 +29,7 @@ use muster_assisted_api::enrolment::Enrolment;
 use muster_assisted_api::hardware::Hardware;
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::orders::Receipt;
+use muster_assisted_api::resident::SystemReport;
 use muster_assisted_api::resources::{Agent, AgentStatus};
 use muster_assisted_api::rest::Stage;
 
@@ -116,6 +121,13 @@ pub enum Event {
         token_hash: String,
         /// What the join printed, without secrets.
         output: String,
+    },
+    /// The resident of an installed system has news.
+    Resident {
+        /// The hash of the token that it gave.
+        token_hash: String,
+        /// How the system stands.
+        report: Box<SystemReport>,
     },
     /// A pool acts.
     Pool(PoolEvent),
@@ -242,6 +254,9 @@ pub fn step(
             notices.extend(install::call_back(&mut host.record, &token_hash, context.now)?);
             notices.extend(install::fail_join(&mut host.record, &output));
         }
+        Event::Resident { token_hash, report } => {
+            health::hear_resident(&mut host.record, &token_hash, *report)?
+        }
         Event::Pool(event) => notices.extend(binding::apply(&mut host, request, context, event)?),
         Event::Check(targets) => reach::ask(&mut host.record, targets, context.now),
         Event::Checked { step_id, failure } => reach::answer(&mut host.record, &step_id, &failure),
@@ -292,7 +307,10 @@ fn reconcile(host: &mut Host, request: &Request, context: &Context, notices: &mu
     approval::reconcile(host, request, context, notices);
     notices.extend(erasure::reconcile_retirement(&mut host.record, request, context));
     notices.extend(erasure::reconcile(host, request, context));
+    notices.extend(renewal::reconcile(&mut host.record, request, context));
     phase::reconcile(host, request, context);
+    notices.extend(health::reconcile(&mut host.record, context));
+    notices.extend(recall::reconcile(&mut host.record, request, context));
 }
 
 fn enrol(
@@ -310,7 +328,8 @@ fn enrol(
     record.inventory_is_current = false;
     record.reach.clear();
     if let Some(released) = &mut record.released {
-        (released.runs_old_system, released.is_recalled) = (false, false);
+        (released.runs_old_system, released.is_recalled, released.is_fenced) =
+            (false, false, false);
     }
     if let Some(other) = collides_with {
         notices.push(collision(&other));
@@ -344,6 +363,8 @@ pub fn restore(record: &mut Record, request: &Request, now: Timestamp) -> Vec<No
         || record.released.is_some()
         || record.binding.as_ref().is_some_and(|binding| binding.leaving.is_some());
     record.released.iter_mut().for_each(|released| released.is_recalled = false);
+    record.binding.iter_mut().for_each(|binding| binding.renewal = None);
+    (record.ordered_boot, record.node) = (None, None);
     let why = "the service's data was restored from a copy";
     erasure::abandon(record, why);
     let notices = if is_unspent { distrust(record, why, now) } else { Vec::new() };

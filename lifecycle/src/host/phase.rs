@@ -1,7 +1,7 @@
 //! The one place that decides a host's phase, its contact, and what it should boot.
 
 use muster_assisted_api::orders::FirstBootKind;
-use muster_assisted_api::record::Rest;
+use muster_assisted_api::record::{RenewalStep, Rest};
 use muster_assisted_api::rest::Stage;
 
 use crate::{
@@ -28,7 +28,12 @@ pub(super) fn reconcile(host: &mut Host, request: &Request, context: &Context) {
     let rest = rest(record, request, recall, is_connected(record, context), is_erased);
     let (is_retired, stays_on_disk) =
         (record.retirement.is_some(), recall.is_none() && has_system(record));
+    let is_fenced = record.is_at(RenewalStep::Fencing)
+        || (recall.is_none()
+            && record.approval.as_ref().is_none_or(|it| it.suspended.is_some())
+            && record.released.as_ref().is_some_and(|it| it.is_fenced));
     record.life.come_to_rest(rest, |phase| match phase {
+        _ if is_fenced => BootTarget::Nothing,
         Phase::Booting(_) | Phase::Joining(_) | Phase::Running(_) => BootTarget::Disk,
         Phase::Retired if is_retired => BootTarget::Nothing,
         Phase::Discovering | Phase::Available | Phase::Failed(_) if stays_on_disk => {
@@ -46,7 +51,10 @@ pub(super) fn reconcile(host: &mut Host, request: &Request, context: &Context) {
 
 /// Sends a host whose approval has just been suspended back to its disk, without waiting for the next step.
 pub(super) fn end_recall(record: &mut Record) {
-    if matches!(record.phase(), Phase::Recalling(Purpose::Reinstall | Purpose::Release)) {
+    if matches!(
+        record.phase(),
+        Phase::Recalling(Purpose::Reinstall | Purpose::Release | Purpose::Rollout)
+    ) {
         record.life.come_to_rest(Rest::AfterInstall, |_| BootTarget::Disk);
     }
 }
@@ -124,6 +132,9 @@ fn recall(host: &Host, request: &Request, context: &Context) -> Option<Purpose> 
         .filter(|approval| approval.suspended.is_none() && has_system(record))?;
     if record.released.is_some() {
         return Some(Purpose::Release);
+    }
+    if record.is_at(RenewalStep::Recalling) {
+        return Some(Purpose::Rollout);
     }
     (record.can_spend(request.generation) && needs_no_operator(host, request, context))
         .then_some(Purpose::Reinstall)

@@ -188,6 +188,9 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
                 erasures_before: record.erasure().map(|erasure| erasure.sequence),
                 replaces: mark.map(|(_, id)| id.into()),
                 cluster_id: record.binding.as_ref().map(|binding| binding.cluster_id.clone()),
+                has_resident: profile.first_boot != FirstBootKind::None
+                    && (profile.has_resident
+                        || record.binding.as_ref().is_some_and(|it| it.is_hosted)),
                 ..Install::default()
             })
         }

@@ -6,13 +6,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use muster_assisted_api::hostname;
 use muster_assisted_api::orders::FirstBootKind;
+use muster_assisted_api::record::RenewalStep;
 use muster_assisted_api::resources::{Agent, AgentStatus, Conditions, DebugInfo, InstallProgress};
 use muster_assisted_api::rest::Stage;
 
-use super::{binding, phase, readoption, role, validations};
+use super::{binding, health, phase, readoption, recall, role, validations};
 use crate::{
-    Assessment, Context, Erasure, Failure, Host, Install, Outcome, Phase, Purpose, Request, Role,
-    WaitKind, actions, assess, holds,
+    Assessment, BootTarget, Context, Erasure, Failure, Host, Install, Outcome, Phase, Purpose,
+    Request, Role, WaitKind, actions, assess, holds,
 };
 
 /// Servers can spend ten minutes in their firmware.
@@ -27,6 +28,8 @@ pub(crate) const JOIN_FAILS: &str = "A join has failed, and the host tries again
 const NOT_JOINED: &str = "The installed system has called back, and its Node is not Ready. On the host, see `journalctl -u muster-join`. \
     A Node that has registered may lack a network plugin";
 const RELEASED: &str = "The host has left its pool and still has the system that it had there. Boot it from the discovery image to use it again";
+const FENCED: &str = "A repair has switched the host off and replaced it. To switch it on again, put it in maintenance or approve it again";
+const REIMAGED: &str = "Its pool reimages the host, which has yet to boot the discovery image";
 const RECALLED: &str = "The host is being retired, and has yet to boot the discovery image. Nothing is erased until its disks are named there";
 const RETIRING: &str = "The host is being retired, and is in the discovery image. Nothing is erased until its disks are named in spec.erase.disks";
 
@@ -73,6 +76,7 @@ pub fn status(agent: &Agent, host: Host, request: &Request, context: &Context) -
     report.installed(&mut conditions);
     report.bound(&mut conditions);
     report.warnings(&mut conditions);
+    health::report(record, request, context, &mut conditions);
     let holds = [request.holds.as_slice(), &context.holds].concat();
     holds::report(&mut conditions, &holds, &holds::ignored_of_agent(&agent.spec));
 
@@ -233,7 +237,17 @@ impl Report<'_> {
                 (unbound, format!("The erasure failed: {}", erased(erasure).2))
             }
             Phase::Retired => (unbound, "The disks that were named are erased".into()),
+            Phase::Recalling(_) if let Some(why) = recall::failure(record) => {
+                (unbound, format!("The host has not come back: {why}"))
+            }
             Phase::Recalling(Purpose::Retirement) => (unbound, RECALLED.into()),
+            Phase::Recalling(Purpose::Rollout) => (unbound, REIMAGED.into()),
+            Phase::Discovering | Phase::Available if record.is_at(RenewalStep::Recalling) => {
+                (unbound, "Its pool reimages the host once its Node is removed".into())
+            }
+            _ if record.released.is_some() && record.life.boot_target() == BootTarget::Nothing => {
+                ("unbinding-pending-user-action", FENCED.into())
+            }
             Phase::Discovering | Phase::Available if record.is_retiring() => {
                 (unbound, RETIRING.into())
             }
@@ -383,6 +397,9 @@ impl Report<'_> {
             self.spent.filter(|_| is_overdue(record.phase(), self.context.now)).map(overdue)
         {
             conditions.set("BootOverdue", true, reason, message);
+        }
+        if let Some(why) = recall::failure(record).filter(|_| !self.is_connected) {
+            conditions.set("RecallFailed", true, "ResidentFailed", why);
         }
         if let Some(message) = self.pending() {
             conditions.set("InstallPending", true, "AwaitingBoot", message);

@@ -1,7 +1,7 @@
 //! Checks of a host against what it is asked to become, under upstream's ids where upstream has one.
 
 use super::phase::is_connected;
-use super::system;
+use super::{expectation, system};
 use crate::{Context, Host, ImageFacts, Minimum, Outcome, Profile, Rejection, Request, Validation};
 use muster_assisted_api::hardware::{Disk, Hardware};
 use muster_assisted_api::inventory::Signature;
@@ -74,6 +74,11 @@ pub(super) fn validate(
             host.record.binding.as_ref().is_some_and(|binding| binding.takes_programs),
             rest::step::KEPT_ROUTE,
             "let it take its cluster's programs",
+        ),
+        (
+            target.profile.is_some_and(|profile| profile.has_resident),
+            rest::step::KEPT_ROUTE,
+            "give it a resident",
         ),
     ];
     let lack = needs.into_iter().find(|(is_needed, step, _)| *is_needed && !knows(step));
@@ -159,6 +164,7 @@ pub(super) fn validate(
     if let Some(profile @ Profile { image: Ok(image), .. }) = target.profile {
         checks.extend(system::validate(&image.system, profile, request, hardware, target.disk));
     }
+    checks.extend(expectation::validate(hardware, &context.expectations));
     checks
 }
 

@@ -61,6 +61,18 @@ impl<'a> Forecast<'a> {
         Ok(())
     }
 
+    /// Has the resident bring a host that has no BMC to the discovery image, and says whether it will.
+    pub(super) fn recall_by_resident(&mut self) -> Result<bool, Rejection> {
+        let resident =
+            self.host.record.live_resident().filter(|it| it.report.cannot_return.is_none());
+        if let Some(boot_id) =
+            resident.filter(|_| !self.surroundings.has_bmc()).map(|it| it.report.boot_id.clone())
+        {
+            self.patch(json!({"recall": boot_id}))?;
+        }
+        Ok(self.host.record.ordered_boot.is_some())
+    }
+
     pub(super) fn assess(&self) -> Assessment {
         assess(&self.host, &self.request(), &self.context)
     }

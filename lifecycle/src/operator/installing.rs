@@ -36,8 +36,9 @@ pub(super) fn plan(
     }
     change["approved"] = true.into();
     let spec = json!(agent.spec);
-    for field in
-        ["erase", "retire", "diskFingerprint"].into_iter().filter(|it| spec.get(it).is_some())
+    for field in ["erase", "retire", "diskFingerprint", "recall"]
+        .into_iter()
+        .filter(|it| spec.get(it).is_some())
     {
         change[field] = Value::Null;
     }
@@ -134,6 +135,11 @@ pub(super) fn plan(
             "metadata": {"annotations": {REBOOT: restart, RETIRED: null}},
             "spec": {"online": true, "retired": null},
         }));
+    }
+    let is_wanted =
+        is_reinstall && forecast.host.record.life.boot_target() == BootTarget::Discovery;
+    if is_wanted && forecast.recall_by_resident()? {
+        proposal.power = Some(Power::RestartIntoIso);
     }
     Ok(pinned)
 }

@@ -16,6 +16,6 @@ pub use disk_view::{DiskView, PartitionView};
 pub use namesakes::{claimed_hostnames, note_namesakes};
 pub use proposal::{Intent, Power, Proposal, Surroundings, Wishes, propose};
 pub use roll_call::{Missing, RollCall, roll_call};
-pub use summary::{HostSummary, Standing};
+pub use summary::{HostSummary, ImageView, Standing};
 pub use switch::{Switch, power_patch, unconfirmed_fence};
 pub use withdrawing::{Withdrawal, withdraw};

@@ -105,11 +105,11 @@ impl Surroundings {
     }
 }
 
-/// What a BMC is asked to do with the machine.
+/// What a BMC or a resident is asked to do with the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Power {
-    /// Boot the ISO, cutting the power of whatever runs there.
+    /// Shut down whatever runs there, and boot the discovery image.
     RestartIntoIso,
     /// Switch it off once its disks are erased.
     OffWhenErased,

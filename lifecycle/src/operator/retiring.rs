@@ -60,6 +60,8 @@ pub(super) fn plan(
             let restart =
                 json!({"metadata": {"annotations": {REBOOT: ""}}, "spec": {"online": true}});
             proposal.bare_metal_patch = Some(restart);
+        } else if forecast.recall_by_resident()? {
+            proposal.power = Some(Power::RestartIntoIso);
         }
         return Ok(Vec::new());
     }

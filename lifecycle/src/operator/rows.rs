@@ -71,6 +71,9 @@ impl Listed for NodePool {
             "version": status.version,
             "ready": Condition::find(&status.conditions, "Ready"),
             "unfit": status.unfit,
+            "updatedNodes": status.updated_replicas,
+            "rollout": status.rollout,
+            "withheldRepair": status.withheld_repair,
         })
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use muster_assisted_api::hardware::{Disk, Hardware, Interface};
 use muster_assisted_api::inventory::{DiskHealth, Neighbor};
+use muster_assisted_api::record::{Finding, Health, Maintenance};
 use muster_assisted_api::resources::{Action, Agent, labels};
 use muster_assisted_api::{quantity, text};
 
@@ -41,6 +42,10 @@ pub enum Standing {
     Stuck,
     /// Its install is done.
     Installed,
+    /// Its install is done, and its Node, its BMC or its resident tells of a fault.
+    Unhealthy,
+    /// It is installed or is a spare, and is in maintenance.
+    Maintenance,
     /// Its install or an erasure has failed.
     Failed,
     /// Its disks are being erased.
@@ -64,6 +69,8 @@ impl Standing {
         Self::Rebooting,
         Self::Stuck,
         Self::Installed,
+        Self::Unhealthy,
+        Self::Maintenance,
         Self::Failed,
         Self::Erasing,
         Self::Erased,
@@ -110,6 +117,16 @@ pub struct HostSummary {
     pub phase: &'static str,
     /// Who was last heard from it, and when.
     pub contact: Option<Contact>,
+    /// While its system is to run: the verdict on its health.
+    pub health: Option<Health>,
+    /// What that rests on.
+    pub findings: Vec<Finding>,
+    /// The kernel that its resident has reported.
+    pub kernel: Option<String>,
+    /// The image that it runs.
+    pub image: Option<ImageView>,
+    /// Its maintenance.
+    pub maintenance: Option<Maintenance>,
     /// When it reported the hardware that is shown.
     pub inventory_time: Option<Timestamp>,
     /// What an operator can do with it now.
@@ -132,6 +149,30 @@ pub struct HostSummary {
     pub bare_metal_host: Option<String>,
     /// Its labels.
     pub labels: BTreeMap<String, String>,
+}
+
+/// The image that a host runs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ImageView {
+    /// The InstallProfile that it came from.
+    pub profile: String,
+    /// Its checksum.
+    pub checksum: String,
+    /// Whether the host would get the same now, if that is known.
+    pub is_up_to_date: Option<bool>,
+}
+
+impl ImageView {
+    fn of(agent: &Agent) -> Option<Self> {
+        let (install, verdict) = (agent.record()?.install()?, agent.condition("ImageUpToDate")?);
+        let is_up_to_date = (verdict.status != "Unknown").then(|| verdict.is_true());
+        Some(Self {
+            profile: install.profile.clone(),
+            checksum: install.image_checksum.clone(),
+            is_up_to_date,
+        })
+    }
 }
 
 impl HostSummary {
@@ -171,6 +212,11 @@ impl HostSummary {
                 .iter()
                 .any(|disk| disk.details.health == DiskHealth::Failing),
             standing,
+            health: record.and_then(|it| Some(it.verdict()?.0)),
+            findings: record.map(|it| it.health.clone()).unwrap_or_default(),
+            kernel: record.and_then(|it| Some(it.resident.as_ref()?.report.kernel.clone())),
+            image: ImageView::of(agent),
+            maintenance: record.and_then(|it| it.maintenance.clone()),
             phase: record.map_or("Discovering", |record| record.phase().name()),
             contact: record.and_then(|record| record.contact.clone()),
             inventory_time: record.and_then(|record| record.inventory_time),
@@ -238,7 +284,10 @@ fn standing(agent: &Agent) -> (Standing, Option<u8>, Vec<String>) {
             (Standing::Rebooting, Some(install.percent))
         }
         Phase::Running(_) => (Standing::Installed, None),
-        Phase::Recalling(Purpose::Reinstall | Purpose::Release) => (Standing::Recalling, None),
+        Phase::Recalling(_) if agent.condition("RecallFailed").is_some() => (Standing::Stuck, None),
+        Phase::Recalling(Purpose::Reinstall | Purpose::Release | Purpose::Rollout) => {
+            (Standing::Recalling, None)
+        }
         Phase::Recalling(Purpose::Retirement) => (Standing::Retiring, None),
         Phase::Retired => (Standing::Erased, None),
         Phase::Failed(_) => (Standing::Failed, None),
@@ -260,5 +309,22 @@ fn standing(agent: &Agent) -> (Standing, Option<u8>, Vec<String>) {
     let is_at_an_end =
         standing == Standing::Erased || matches!(state, "installed" | "added-to-existing-cluster");
     let said = status.debug_info.state_info.trim_start_matches("Waiting: ").split(" | ");
-    (standing, percent, said.filter(|_| !is_at_an_end).map(str::to_owned).collect())
+    let waits = Vec::from_iter(said.filter(|_| !is_at_an_end).map(str::to_owned));
+    let ill = status.record.health.iter().filter(|it| it.health == Health::Unhealthy);
+    let ill = Vec::from_iter(ill.map(|it| format!("{} since {}", it.message, it.since)));
+    match (standing, &status.record.maintenance) {
+        (Standing::Installed | Standing::Waiting | Standing::Offline, Some(it))
+            if waits.is_empty() || standing != Standing::Installed =>
+        {
+            (
+                Standing::Maintenance,
+                None,
+                [vec![format!("{} (since {})", it.reason, it.since)], waits].concat(),
+            )
+        }
+        (Standing::Installed, None) if waits.is_empty() && !ill.is_empty() => {
+            (Standing::Unhealthy, None, ill)
+        }
+        _ => (standing, percent, waits),
+    }
 }

@@ -21,6 +21,9 @@ pub struct Withdrawal {
 pub fn withdraw(agent: &Agent) -> Withdrawal {
     let (mut spec_patch, mut notes) = (json!({"approved": false}), json!({}));
     let record = agent.record().cloned().unwrap_or_default();
+    if agent.spec.recall.is_some() {
+        spec_patch["recall"] = Value::Null;
+    }
     // A later, plain approval must not inherit the leave to overwrite a system.
     if record.can_spend(agent.spec.install_generation.unwrap_or(1)) {
         if let Some(last) = record.install() {

@@ -73,7 +73,10 @@ pub(super) fn replicas<'a>(
     } else if !demand.is_empty() {
         let is_due = !is_growing && vacant == 0 && is_older(last_change, cooldown.scale_up_seconds);
         if is_due { hosts_for(&demand, room) } else { 0 }
-    } else if is_older(last_change, cooldown.scale_down_seconds) && !is_growing {
+    } else if is_older(last_change, cooldown.scale_down_seconds)
+        && !is_growing
+        && !pool.is_rolling_out()
+    {
         let is_spare = |member: &&Member<'_>| {
             let empty_since =
                 member.machine.and_then(|machine| machine.status.as_ref()?.empty_since);

@@ -65,14 +65,28 @@ pub(super) fn binding(situation: &Situation<'_>, pool: &NodePool, machine: &str)
         role: pool.spec.role.clone(),
         profile: pool.spec.install_profile_ref.name.clone(),
         takes_programs: cluster.release().is_some(),
+        is_hosted: cluster.is_hosted(),
+        version: (situation.target_of)(pool).and_then(|target| target.version),
+        rollout: pool.rollout().map(|rollout| rollout.number),
         ..Binding::default()
     }
+}
+
+/// The label whose values are a pool's failure domains.
+pub(super) fn topology_key(pool: &NodePool) -> &str {
+    pool.spec.topology_key.as_deref().unwrap_or(DEFAULT_TOPOLOGY)
+}
+
+/// How many free hosts `pool` could take.
+pub(super) fn spares<'a>(roster: &Roster<'a>, pool: &'a NodePool) -> usize {
+    Terms::of(pool, roster.situation.cluster)
+        .map_or(0, |terms| Choice::of(roster, pool, &terms).fitting.len())
 }
 
 impl<'a> Choice<'a> {
     pub(super) fn of(roster: &Roster<'a>, pool: &'a NodePool, terms: &Terms) -> Self {
         let situation = roster.situation;
-        let topology_key = pool.spec.topology_key.as_deref().unwrap_or(DEFAULT_TOPOLOGY);
+        let topology_key = topology_key(pool);
         let mut this = Self { topology_key, ..Self::default() };
         for member in roster.members_of(pool).filter(|member| member.binding.leaving.is_none()) {
             *this.spread.entry(member.agent.labels().get(topology_key)).or_default() += 1;

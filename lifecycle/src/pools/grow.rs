@@ -24,7 +24,8 @@ pub(super) fn go_on(
         .as_ref()
         .is_some_and(|chosen| chosen.agent == member.agent.name_any());
     let is_out_of_turn = situation.is_forming() && !is_chosen;
-    if !member.record.may_have_joined() && (!member.agent.shows_connected() || is_out_of_turn) {
+    let is_unused = !member.record.may_have_joined() && !member.record.is_rebound();
+    if is_unused && (!member.agent.shows_connected() || is_out_of_turn) {
         return plan.tell(member, PoolEvent::Release(machine, Parting::Unused));
     }
     // A kubelet may not give itself every label.
@@ -57,8 +58,7 @@ pub(super) fn fill<'a>(
     plan: &mut PoolsPlan,
 ) {
     let (situation, mut vacant) = (roster.situation, roster.vacant(pool));
-    if vacant.is_empty() || roster.staying(pool).len() > pool.spec.replicas.unsigned_abs() as usize
-    {
+    if vacant.is_empty() || roster.staying(pool).len() > plan.wanted(pool) {
         return;
     }
     if situation.is_forming() {

@@ -4,11 +4,17 @@
 //! stop at any point, and any action may fail or be repeated.
 
 mod autoscale;
+mod care;
+mod drain;
 mod fit;
 mod grow;
 pub mod join;
 mod observed;
+mod policy;
+mod renew;
+mod repair;
 mod report;
+mod rollout;
 mod roster;
 mod shrink;
 mod terms;
@@ -18,17 +24,26 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-pub use observed::{CORDONED_AT, Membership, Node, Pod, Size, removal_annotation};
+pub use observed::{
+    CORDONED_AT, Membership, Node, OUT_OF_SERVICE, Pod, Size, TAINT_VALUE, removal_annotation,
+};
+pub use report::notices;
+pub use rollout::{is_due, restore};
 pub use terms::{Endpoint, check};
 
 use self::fit::Choice;
+use self::policy::Policy;
+use self::renew::Keeper;
 use self::report::Obstacle;
 use self::roster::{Member, Roster};
 use self::terms::Terms;
-use crate::{Binding, PoolEvent, Rejection};
+use crate::clusters::release;
+use crate::{Binding, PoolEvent, Profile, Rejection};
+use muster_assisted_api::record::RenewalStep;
 use muster_assisted_api::resources::{
-    Agent, Conditions, ControlPlaneState, HostedCluster, HostedClusterStatus, Machine,
-    MachineStatus, NodePool, NodePoolStatus, Unfit, address,
+    Agent, Conditions, ControlPlaneState, HostedCluster, HostedClusterStatus, InstallProfile,
+    KubernetesRelease, Machine, MachineStatus, NodePool, NodePoolStatus, RolloutTarget, Unfit,
+    address,
 };
 
 /// A cluster whose API answers.
@@ -67,6 +82,8 @@ pub struct Situation<'a> {
     pub try_binding: &'a dyn Fn(&Agent, &Binding) -> Result<(), Rejection>,
     /// Says why a pool's hosts could not join once they are installed, if that is known.
     pub check_join: &'a dyn Fn(&NodePool) -> Result<(), Rejection>,
+    /// What a pool would install, as [`target`] gives it.
+    pub target_of: &'a dyn Fn(&NodePool) -> Option<RolloutTarget>,
     /// The time.
     pub now: Timestamp,
 }
@@ -112,6 +129,12 @@ pub enum Action {
     Label(String, BTreeMap<String, String>),
     /// Keep new pods off a Node, and note the time in [`CORDONED_AT`].
     Cordon(String),
+    /// Undo that.
+    Uncordon(String),
+    /// Give a Node whose host is known to be off the taint [`OUT_OF_SERVICE`].
+    MarkOutOfService(String),
+    /// Undo that.
+    ReturnToService(String),
     /// Evict a pod, if its disruption budget allows that.
     Evict {
         /// Its namespace.
@@ -146,9 +169,22 @@ pub struct PoolsPlan {
     taken: HashSet<String>,
     /// Whether a server is leaving or being bound, so that no other may be.
     changes_servers: bool,
+    /// Whether a repair begins in this round.
+    is_repairing: bool,
+    /// By pool: how many spares its rollout takes beyond its replicas, and how many hosts leave for them in this round.
+    surges: HashMap<String, usize>,
+    departures: HashMap<String, usize>,
+    /// By Machine: what is being done to its host, if that is leaving, is being renewed or is in maintenance.
+    steps: HashMap<String, String>,
 }
 
 impl PoolsPlan {
+    /// How many Machines `pool` is to have.
+    fn wanted(&self, pool: &NodePool) -> usize {
+        pool.spec.replicas.unsigned_abs() as usize
+            + self.surges.get(&pool.name_any()).copied().unwrap_or(0)
+    }
+
     fn tell(&mut self, member: &Member<'_>, event: PoolEvent) {
         self.tell_agent(member.agent, event);
     }
@@ -191,6 +227,20 @@ pub fn node_name(agent: &Agent) -> String {
         .unwrap_or_else(|| agent.hostname())
 }
 
+/// What a pool of `cluster` would install, once its profile and the cluster's release are ready.
+pub fn target(
+    cluster: &HostedCluster,
+    profile: Option<&InstallProfile>,
+    release: Option<&KubernetesRelease>,
+) -> Option<RolloutTarget> {
+    let version = match cluster.release() {
+        Some(_) => release::usable(cluster, release).ok()?.version.clone(),
+        None => None,
+    };
+    let image_checksum = Profile::of(profile?).image.ok()?.checksum;
+    Some(RolloutTarget { profile: profile?.name_any(), image_checksum, version })
+}
+
 /// Whether a round with these pools, Machines and hosts looks at pods.
 pub fn needs_pods(pools: &[NodePool], machines: &[Machine], hosts: &[Arc<Agent>]) -> bool {
     let has_surplus = |pool: &NodePool| {
@@ -198,9 +248,13 @@ pub fn needs_pods(pools: &[NodePool], machines: &[Machine], hosts: &[Arc<Agent>]
             > pool.spec.replicas.into()
     };
     pools.iter().any(|pool| pool.spec.autoscaling.is_some() || has_surplus(pool))
-        || hosts
-            .iter()
-            .any(|agent| agent.binding().is_some_and(|binding| binding.leaving.is_some()))
+        || hosts.iter().filter_map(|agent| agent.record().zip(agent.binding())).any(
+            |(record, binding)| {
+                binding.leaving.is_some()
+                    || record.maintenance.is_some()
+                    || record.is_at(RenewalStep::Draining)
+            },
+        )
 }
 
 /// Whether the cluster and the pool that now have the names in `binding` are still those that made it.
@@ -248,7 +302,7 @@ pub fn status_without_cluster(pool: &NodePool, now: Timestamp) -> NodePoolStatus
     report::pool(
         pool,
         &[],
-        0,
+        (0, 0),
         Some(Obstacle { reason: "NoCluster", message, unfit: Vec::new() }),
         now,
     )
@@ -261,7 +315,6 @@ pub fn plan(situation: &Situation<'_>) -> PoolsPlan {
     let mut pools: Vec<_> = situation.pools.iter().collect();
     pools.sort_by_key(|pool| (!pool.is_master(), &pool.metadata.name));
 
-    let mut leaving_steps = HashMap::new();
     // Servers that are down go first: they are what the others may be waiting for.
     let mut members: Vec<_> = roster.members.iter().collect();
     members.sort_by_key(|member| member.is_ready());
@@ -269,13 +322,28 @@ pub fn plan(situation: &Situation<'_>) -> PoolsPlan {
         let Some(pool) = pools.iter().find(|pool| pool.id() == member.binding.pool_id) else {
             continue;
         };
+        let mut step = care::go_on(&roster, member, &mut plan);
         if member.binding.leaving.is_some() {
-            leaving_steps
-                .insert(&member.binding.machine, shrink::go_on(&roster, pool, member, &mut plan));
-        } else if member.is_joining() {
+            step = Some(shrink::go_on(&roster, pool, member, &mut plan));
+        } else if member.is_joining() && !member.record.is_at(RenewalStep::Recalling) {
             grow::go_on(&roster, pool, member, &mut plan);
         }
+        plan.steps.extend(step.map(|step| (member.binding.machine.clone(), step)));
     }
+    let mut upkeep = HashMap::new();
+    for pool in &pools {
+        // Nothing is begun or carried on by a spec that cannot be read.
+        let Ok(policy) = Policy::of(pool) else {
+            plan.surges.insert(pool.name_any(), pool.rollout().map_or(0, |it| it.surge as usize));
+            continue;
+        };
+        let keeper = Keeper { roster: &roster, pool, policy, target: (situation.target_of)(pool) };
+        upkeep.insert(pool.name_any(), (keeper.repair(&mut plan), keeper.roll_out(&mut plan)));
+    }
+    plan.changes_servers |= roster
+        .members
+        .iter()
+        .any(|it| it.is_server() && it.record.is_at(RenewalStep::Recalling) && it.is_ready());
     shrink::hold_strays(&roster, &mut plan);
     pools.iter().for_each(|pool| shrink::choose(&roster, pool, &mut plan));
 
@@ -284,16 +352,27 @@ pub fn plan(situation: &Situation<'_>) -> PoolsPlan {
     for pool in &pools {
         size(&roster, pool, &mut homeless, &mut plan);
         let machines = roster.machines_of(pool);
+        let target = (situation.target_of)(pool);
         for machine in &machines {
-            let status =
-                report::machine(&roster, pool, machine, leaving_steps.remove(&machine.name_any()));
+            let status = report::machine(
+                &roster,
+                pool,
+                machine,
+                target.as_ref(),
+                plan.steps.remove(&machine.name_any()),
+            );
             plan.machines.insert(machine.name_any(), status);
         }
         let obstacle = plan.obstacles.remove(&pool.name_any());
         let statuses: Vec<_> =
             machines.iter().filter_map(|machine| plan.machines.get(&machine.name_any())).collect();
-        let status =
-            report::pool(pool, &statuses, roster.members_of(pool).count(), obstacle, situation.now);
+        let hosts = (roster.members_of(pool).count(), plan.wanted(pool));
+        let mut status = report::pool(pool, &statuses, hosts, obstacle, situation.now);
+        let updated = statuses.iter().filter(|machine| machine.up_to_date == Some(true));
+        status.updated_replicas = target.map(|_| updated.count() as i32);
+        if let Some(news) = upkeep.remove(&pool.name_any()) {
+            (status.withheld_repair, status.rollout) = news;
+        }
         plan.pools.insert(pool.name_any(), status);
     }
     plan
@@ -317,8 +396,7 @@ fn size<'a>(
             .filter(is_of_former_cluster)
             .map(|machine| Action::DeleteMachine(machine.name_any())),
     );
-    let missing =
-        (pool.spec.replicas.unsigned_abs() as usize).saturating_sub(roster.staying(pool).len());
+    let missing = plan.wanted(pool).saturating_sub(roster.staying(pool).len());
     plan.actions.extend((missing > 0).then(|| Action::AddMachines(pool.name_any(), missing)));
 
     let terms = match Terms::of(pool, situation.cluster) {

@@ -78,6 +78,8 @@ pub struct Node {
     pub is_cordoned: bool,
     /// When Muster cordoned it.
     pub cordoned_at: Option<Timestamp>,
+    /// When Muster marked it as out of service.
+    pub out_of_service_at: Option<Timestamp>,
     /// Whether it has been deleted, and a finalizer holds it.
     pub is_terminating: bool,
     /// Whether it is part of the control plane.
@@ -88,6 +90,12 @@ pub struct Node {
 
 /// The annotation with the time at which Muster cordoned a Node.
 pub const CORDONED_AT: &str = "muster.internal/cordoned-at";
+
+/// The taint by which Kubernetes learns that a Node is off, and deletes its pods and detaches their volumes.
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
+/// The value that tells Muster's taint from another's.
+pub const TAINT_VALUE: &str = "muster";
 
 const PROVIDER: &str = "agent://";
 
@@ -121,7 +129,13 @@ impl Node {
         let (name, is_server) = (node.name_any(), has_role("etcd") || has_role("control-plane"));
         let cordoned_at = node.annotations().get(CORDONED_AT).and_then(|time| time.parse().ok());
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let mut taints = spec.taints.iter().flatten();
+        let own = taints.find(|taint| {
+            taint.key == OUT_OF_SERVICE && taint.value.as_deref() == Some(TAINT_VALUE)
+        });
         Self {
+            out_of_service_at: own
+                .map(|taint| taint.time_added.as_ref().map(|time| time.0).unwrap_or_default()),
             name,
             uid: node.metadata.uid.unwrap_or_default(),
             agent: spec.provider_id.and_then(|id| Some(id.strip_prefix(PROVIDER)?.into())),

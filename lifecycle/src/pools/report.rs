@@ -4,9 +4,11 @@ use jiff::Timestamp;
 
 use super::observed::provider_id;
 use super::roster::Roster;
+use crate::Notice;
 use crate::host::report::JOIN_FAILS;
 use muster_assisted_api::resources::{
-    Conditions, Machine, MachineStatus, NodePool, NodePoolStatus, Phase, Unfit,
+    Conditions, Machine, MachineStatus, NodePool, NodePoolStatus, Phase, RolloutState,
+    RolloutTarget, Unfit,
 };
 use muster_assisted_api::rest::Stage;
 use muster_assisted_api::text;
@@ -49,12 +51,13 @@ impl Obstacle {
     }
 }
 
-/// `leaving` is what is being done to remove its host, if that is so.
+/// `step` is what is being done to its host, if that is leaving, is being renewed or is in maintenance.
 pub(super) fn machine(
     roster: &Roster<'_>,
     pool: &NodePool,
     machine: &Machine,
-    leaving: Option<String>,
+    target: Option<&RolloutTarget>,
+    step: Option<String>,
 ) -> MachineStatus {
     let previous = machine.status.clone().unwrap_or_default();
     let Some(member) = roster.member_of(machine) else {
@@ -79,8 +82,13 @@ pub(super) fn machine(
             .unwrap_or_default()
     };
     let is_blind = roster.situation.control_plane.is_err();
-    let (phase, message) = match (leaving, install.map(|install| install.stage)) {
-        (Some(step), _) => (Phase::Deleting, step),
+    let is_drained = step.as_deref() == Some(super::care::DRAINED);
+    let (phase, message) = match (step, install.map(|install| install.stage)) {
+        (Some(step), _) if member.binding.leaving.is_some() => (Phase::Deleting, step),
+        (Some(step), _) if member.binding.renewal.is_some() => (Phase::Provisioning, step),
+        (Some(step), _) => {
+            (if member.is_ready() { Phase::Running } else { Phase::Provisioned }, step)
+        }
         (None, Some(Stage::Done)) if is_blind => {
             (Phase::Unknown, "The cluster does not answer".into())
         }
@@ -102,11 +110,17 @@ pub(super) fn machine(
     };
     let is_empty = pool.spec.autoscaling.is_some()
         && member.record.has_joined()
+        && member.is_left_alone()
         && member.node.is_some_and(|node| roster.pods_on(node).is_empty());
     MachineStatus {
         phase,
         message,
-        provider_id: agent.as_deref().filter(|_| member.record.may_have_joined()).map(provider_id),
+        is_drained,
+        up_to_date: target.map(|target| member.record.has_joined() && !member.is_outdated(target)),
+        provider_id: agent
+            .as_deref()
+            .filter(|_| member.record.may_have_joined() || member.record.is_rebound())
+            .map(provider_id),
         agent,
         node_name: member
             .node
@@ -120,18 +134,17 @@ pub(super) fn machine(
     }
 }
 
-/// `hosts` counts those that are bound to it, also without a Machine.
+/// `hosts` counts those that are bound to it, also without a Machine, and `wanted` those that it is to have.
 pub(super) fn pool(
     pool: &NodePool,
     machines: &[&MachineStatus],
-    hosts: usize,
+    (hosts, wanted): (usize, usize),
     obstacle: Option<Obstacle>,
     now: Timestamp,
 ) -> NodePoolStatus {
     let previous = pool.status.clone().unwrap_or_default();
     let running: Vec<_> =
         machines.iter().filter(|machine| machine.phase == Phase::Running).collect();
-    let wanted = pool.spec.replicas.unsigned_abs() as usize;
     let failing = machines.iter().find(|machine| machine.message.starts_with(JOIN_FAILS));
     // The server that the others wait for may be the one whose join fails.
     let obstacle = obstacle.filter(|it| it.reason != "WaitingForServers" || failing.is_none());
@@ -162,12 +175,8 @@ pub(super) fn pool(
     }
     conditions.set("AllMachinesReady", running.len() == machines.len(), "AsExpected", "");
     conditions.set("AutoscalingEnabled", pool.spec.autoscaling.is_some(), "AsExpected", "");
-    conditions.set(
-        "AutorepairEnabled",
-        false,
-        "AsExpected",
-        "Muster replaces a host when its Machine is deleted",
-    );
+    let repairs = pool.spec.management.as_ref().is_some_and(|it| it.auto_repair);
+    conditions.set("AutorepairEnabled", repairs, "AsExpected", "");
     NodePoolStatus {
         observed_generation: pool.metadata.generation,
         replicas: running.len() as i32,
@@ -176,4 +185,30 @@ pub(super) fn pool(
         conditions: conditions.finish(),
         ..previous
     }
+}
+
+/// The Events that tell how `pool` has come to the status `new`.
+pub fn notices(pool: &NodePool, new: &NodePoolStatus) -> Vec<Notice> {
+    let rollout = new.rollout.as_ref().filter(|it| {
+        pool.rollout().is_none_or(|old| (old.number, old.state) != (it.number, it.state))
+    });
+    let rollout = rollout.map(|it| {
+        let said = |what: &str| {
+            format!("Rollout {} of the InstallProfile {} {what}", it.number, it.target.profile)
+        };
+        match it.state {
+            RolloutState::Running => Notice::normal("RolloutRunning", said("is running")),
+            RolloutState::Paused => Notice::normal("RolloutPaused", said("is paused")),
+            RolloutState::Cancelled => Notice::normal("RolloutCancelled", said("is called off")),
+            RolloutState::Completed => {
+                Notice::normal("RolloutCompleted", said(&format!("is done: {}", it.message)))
+            }
+            RolloutState::Stopped => {
+                Notice::warning("RolloutStopped", said(&format!("has stopped: {}", it.message)))
+            }
+        }
+    });
+    let old = pool.status.as_ref().and_then(|status| status.withheld_repair.as_ref());
+    let withheld = new.withheld_repair.as_ref().filter(|it| old != Some(it));
+    rollout.into_iter().chain(withheld.map(|why| Notice::warning("RepairWithheld", why))).collect()
 }

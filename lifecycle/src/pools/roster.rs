@@ -7,7 +7,8 @@ use kube::ResourceExt;
 use super::observed::{Membership, Node, Pod};
 use super::{Situation, node_name};
 use crate::{Binding, Record};
-use muster_assisted_api::resources::{Agent, Machine, NodePool};
+use muster_assisted_api::record::RenewalStep;
+use muster_assisted_api::resources::{Agent, Machine, NodePool, RolloutTarget};
 
 /// A host that is bound to the cluster.
 pub(super) struct Member<'a> {
@@ -31,6 +32,32 @@ impl Member<'_> {
 
     pub(super) fn is_ready(&self) -> bool {
         self.node.is_some_and(|node| node.is_ready)
+    }
+
+    /// Whether it takes work, and nothing is about to change that.
+    pub(super) fn is_in_service(&self) -> bool {
+        self.record.has_joined() && self.is_ready() && self.is_left_alone()
+    }
+
+    /// Whether it is not leaving, being renewed or in maintenance.
+    pub(super) fn is_left_alone(&self) -> bool {
+        self.binding.leaving.is_none()
+            && self.binding.renewal.is_none()
+            && self.record.maintenance.is_none()
+    }
+
+    /// Whether it is being switched off or restarted, which its Node shows only later.
+    fn is_going_down(&self) -> bool {
+        let step = self.binding.renewal.as_ref().map(|it| it.step);
+        matches!(
+            step,
+            Some(RenewalStep::Fencing | RenewalStep::Restarting | RenewalStep::Recalling)
+        )
+    }
+
+    /// Whether it was given something other than `target`.
+    pub(super) fn is_outdated(&self, target: &RolloutTarget) -> bool {
+        super::rollout::is_outdated(self.record, target)
     }
 }
 
@@ -56,8 +83,8 @@ impl<'a> Roster<'a> {
             let Some((record, binding)) = agent.record().zip(agent.binding()) else { continue };
             if binding.cluster_id == situation.cluster.id() {
                 // One from before this binding is a leftover, and no sign that the host has joined.
-                let node =
-                    nodes.get(&agent.metadata.name).copied().filter(|_| record.may_have_joined());
+                let is_its = record.may_have_joined() || record.is_at(RenewalStep::Recalling);
+                let node = nodes.get(&agent.metadata.name).copied().filter(|_| is_its);
                 let machine = machines.get(&binding.machine).copied();
                 this.by_machine.insert(&binding.machine, this.members.len());
                 this.members.push(Member {
@@ -128,14 +155,42 @@ impl<'a> Roster<'a> {
         self.situation.hosts.iter().map(|agent| &**agent).filter(|agent| agent.binding().is_none())
     }
 
+    pub(super) fn other_servers<'b>(
+        &'b self,
+        member: &'b Member<'a>,
+    ) -> impl Iterator<Item = &'b Member<'a>> {
+        self.members
+            .iter()
+            .filter(|other| other.is_server() && !std::ptr::eq(other.agent, member.agent))
+    }
+
+    fn is_up(&self, node: &Node) -> bool {
+        let is_its = |member: &&Member<'_>| {
+            member.is_server() && member.node.is_some_and(|it| it.name == node.name)
+        };
+        node.is_ready && !self.members.iter().find(is_its).is_some_and(Member::is_going_down)
+    }
+
+    /// Whether this Node can go down while it is still a member of etcd.
+    pub(super) fn can_lose(&self, node: &Node) -> bool {
+        let voters = || self.nodes().iter().filter(|it| it.membership != Membership::None);
+        let up = voters().filter(|it| {
+            it.name != node.name && it.membership == Membership::Member && self.is_up(it)
+        });
+        self.can_spare(node)
+            && (node.membership == Membership::None || up.count() * 2 > voters().count())
+    }
+
     /// Whether the cluster would have a server, and etcd its quorum, without this Node.
     pub(super) fn can_spare(&self, node: &Node) -> bool {
+        if !node.is_server {
+            return true;
+        }
         let others = || self.nodes().iter().filter(|other| other.name != node.name);
         let voters: Vec<_> =
             others().filter(|other| other.membership == Membership::Member).collect();
-        let has_quorum = voters.iter().filter(|voter| voter.is_ready).count() * 2 > voters.len();
-        !node.is_server
-            || (others().any(|other| other.is_server && other.is_ready)
-                && (node.membership == Membership::None || has_quorum))
+        let has_quorum = voters.iter().filter(|voter| self.is_up(voter)).count() * 2 > voters.len();
+        others().any(|other| other.is_server && self.is_up(other))
+            && (node.membership == Membership::None || has_quorum)
     }
 }

@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::observed::Membership;
+use super::policy::drain_timeout;
 use super::roster::{Member, Roster};
-use super::terms::drain_timeout;
-use super::{Action, PoolsPlan};
+use super::{Action, PoolsPlan, drain};
 use crate::{Parting, PoolEvent};
 use muster_assisted_api::resources::{Agent, Machine, NodePool};
 use muster_assisted_api::rest::Stage;
@@ -18,8 +18,7 @@ const NO_QUORUM: &str = "a server stays, because the cluster would lose its last
 /// Picks the hosts that are to leave: those whose Machine is gone, and the surplus.
 pub(super) fn choose(roster: &Roster<'_>, pool: &NodePool, plan: &mut PoolsPlan) {
     let mut staying = roster.staying(pool);
-    let Some(surplus) = staying.len().checked_sub(pool.spec.replicas.unsigned_abs() as usize)
-    else {
+    let Some(surplus) = staying.len().checked_sub(plan.wanted(pool)) else {
         // The replacement comes first. A namespace that is being deleted refuses it, and so loses no Node.
         return;
     };
@@ -32,13 +31,19 @@ pub(super) fn choose(roster: &Roster<'_>, pool: &NodePool, plan: &mut PoolsPlan)
     staying.sort_by_key(|machine| worth(roster, machine));
     for machine in &staying[..surplus] {
         match roster.member_of(machine) {
+            Some(member) if member.record.maintenance.is_some() => plan.obstruct(
+                pool,
+                "Maintenance",
+                "a host that is in maintenance stays; end that, or delete its Machine",
+            ),
             Some(member) => begin(roster, pool, member, true, plan),
             None => plan.actions.push(Action::DeleteMachine(machine.name_any())),
         }
     }
 }
 
-/// The least first: no host, the longest empty in an autoscaled pool, not joined, not Ready, fewest pods, newest.
+/// The least first: no host, being renewed, the longest empty in an autoscaled pool, not joined, not Ready, outdated,
+/// fewest pods, newest. Those in maintenance come last.
 fn worth<'a>(roster: &Roster<'_>, machine: &'a Machine) -> impl Ord + use<'a> {
     let member = roster.member_of(machine);
     let pods = member.and_then(|member| member.node).map_or(0, |node| roster.pods_on(node).len());
@@ -47,16 +52,18 @@ fn worth<'a>(roster: &Roster<'_>, machine: &'a Machine) -> impl Ord + use<'a> {
         (member.record.may_have_joined(), member.record.has_joined(), member.is_ready())
     });
     (
-        member.is_some(),
+        member
+            .map(|member| (member.record.maintenance.is_some(), member.binding.renewal.is_none())),
         empty_since.unwrap_or(Timestamp::MAX),
         progress,
+        machine.status.as_ref().and_then(|status| status.up_to_date),
         pods,
         Reverse(&machine.metadata.creation_timestamp),
         &machine.metadata.name,
     )
 }
 
-fn begin(
+pub(super) fn begin(
     roster: &Roster<'_>,
     pool: &NodePool,
     member: &Member<'_>,
@@ -83,8 +90,9 @@ fn begin(
             return plan.hold(pool, NO_QUORUM);
         }
         // Losing one that is down costs nothing, and may be what the others wait for.
-        let is_another_leaving =
-            roster.members.iter().any(|other| other.is_server() && other.binding.leaving.is_some());
+        let is_another_leaving = roster
+            .other_servers(member)
+            .any(|other| other.binding.leaving.is_some() || other.binding.renewal.is_some());
         if member.is_ready() && (is_another_leaving || plan.changes_servers) {
             return;
         }
@@ -126,44 +134,11 @@ pub(super) fn go_on(
         return "Its Node cannot be spared".into();
     }
     let is_first = !(member.is_server() && std::mem::replace(&mut plan.changes_servers, true));
-    let Some(cordoned_at) = node.cordoned_at.filter(|_| node.is_cordoned) else {
-        plan.actions.push(Action::Cordon(node.name.clone()));
-        return "Its Node is being cordoned".into();
-    };
-    // A kubelet that is down never reports that its pods have ended.
-    let pods: Vec<_> =
-        roster.pods_on(node).iter().filter(|pod| node.is_ready || !pod.is_terminating).collect();
     let timeout = drain_timeout(pool).unwrap_or(SignedDuration::MAX);
-    if let Some(first) =
-        pods.first().filter(|_| roster.situation.now.duration_since(cordoned_at) < timeout)
-    {
-        let to_evict = pods.iter().filter(|pod| !pod.is_terminating);
-        plan.actions.extend(
-            to_evict.map(|pod| Action::Evict {
-                namespace: pod.namespace.clone(),
-                pod: pod.name.clone(),
-            }),
-        );
-        return format!(
-            "Its Node is being drained of {} pods, such as {}/{}",
-            pods.len(),
-            first.namespace,
-            first.name
-        );
+    if let Some(draining) = drain::drain(roster, node, timeout, plan).filter(|it| !it.is_overdue) {
+        return draining.message;
     }
-    // A server that is joining may be in etcd before it has a Node, where it cannot be counted.
-    let is_in_flux = roster.nodes().iter().any(|other| other.membership == Membership::Removing)
-        || (node.is_ready
-            && roster.members.iter().any(|other| other.is_server() && other.is_joining()));
-    match node.membership {
-        Membership::None => {
-            plan.actions.push(Action::DeleteNode { name: node.name.clone(), uid: node.uid.clone() })
-        }
-        Membership::Member if is_first && !is_in_flux => {
-            plan.actions.push(Action::RemoveMember(node.name.clone()))
-        }
-        Membership::Member | Membership::Removing => {}
-    }
+    drain::remove(roster, node, is_first, plan);
     "Its Node is being removed".into()
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
 use kube::ResourceExt;
 use kube::core::Selector;
 use url::Url;
@@ -16,8 +15,6 @@ const API_PORT: u16 = 6443;
 
 /// Where RKE2's servers take new nodes.
 const SUPERVISOR_PORT: u16 = 9345;
-
-const DRAIN_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 
 /// A control plane as hosts dial it.
 #[derive(Clone, Debug, PartialEq)]
@@ -121,7 +118,7 @@ impl Terms {
             }
             _ => {}
         }
-        drain_timeout(pool)?;
+        super::policy::Policy::of(pool)?;
         for (key, value) in &node_labels(pool, None) {
             labels::check(key, value).map_err(|why| {
                 format!("its Nodes' labels hold its name, its cluster's and spec.nodeLabels: {why}")
@@ -144,14 +141,6 @@ impl Terms {
 /// Refuses a pool that could bind no host for `cluster`, whichever hosts there are.
 pub fn check(pool: &NodePool, cluster: &HostedCluster) -> Result<(), Rejection> {
     Terms::of(pool, cluster).map(drop)
-}
-
-pub(super) fn drain_timeout(pool: &NodePool) -> Result<SignedDuration, &'static str> {
-    let Some(text) = &pool.spec.node_drain_timeout else { return Ok(DRAIN_TIMEOUT) };
-    text.parse()
-        .ok()
-        .filter(SignedDuration::is_positive)
-        .ok_or("spec.nodeDrainTimeout must be a span above zero, such as 90s or 2h")
 }
 
 /// The labels of a Node of `pool`, with those that its Agent adds.

@@ -272,7 +272,8 @@ impl Life {
         };
         let is_as_reported = world.host.hardware == Some(world.hardware());
         let agrees = match summary.standing {
-            Standing::Installed | Standing::Rebooting | Standing::Stuck => {
+            Standing::Maintenance => world.request.maintenance.is_some(),
+            Standing::Installed | Standing::Unhealthy | Standing::Rebooting | Standing::Stuck => {
                 self.has_latest_system() || !is_untouched
             }
             Standing::Discovering
@@ -372,8 +373,9 @@ fn no_life_has_a_write_without_cover_a_false_state_or_a_dead_end() {
     {
         assert!(transitions.contains(&(from, to)), "no host went from {from} to {to}");
     }
-    // A host reports its hardware in the step in which it boots.
-    for standing in Standing::ALL.iter().filter(|it| **it != Standing::Discovering) {
+    // A host reports its hardware in the step in which it boots, and the pools' histories have health and maintenance.
+    let elsewhere = [Standing::Discovering, Standing::Unhealthy, Standing::Maintenance];
+    for standing in Standing::ALL.iter().filter(|it| !elsewhere.contains(it)) {
         assert!(standings.contains(&standing.to_string()), "no host was {standing}");
     }
     assert!(losses > 100, "only {losses} disks that held something were written");

@@ -95,6 +95,7 @@ impl World {
             minimums: [].into(),
             has_kernel_arguments: false,
             skipped_checks: Vec::new(),
+            has_resident: false,
         };
         let context = Context {
             connected: true,

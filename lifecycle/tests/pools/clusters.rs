@@ -74,8 +74,7 @@ fn a_k3s_server_gets_its_unit_its_images_and_the_mirror() {
         release_of("k3s", &["k3s", "k3s-airgap-images-amd64.tar.zst", "etcd"]).status.unwrap();
     let files = Vec::from_iter(&release.files);
     let supplies =
-        Supplies::of(&object(spec, Value::Null), &pool(json!({"role": "master"})), &files, false)
-            .unwrap();
+        Supplies::of(&object(spec, Value::Null), &pool(json!({"role": "master"})), &files).unwrap();
     assert_eq!(
         supplies.downloads,
         "00 /opt/bin/k3s\n00 /var/lib/rancher/k3s/agent/images/k3s-airgap-images-amd64.tar.zst\n"

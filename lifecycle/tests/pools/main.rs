@@ -5,6 +5,10 @@
 mod autoscaling;
 mod binding;
 mod clusters;
+mod machinery;
 mod removal;
+mod repair;
+mod rollout;
 mod simulation;
+mod upkeep_histories;
 mod world;

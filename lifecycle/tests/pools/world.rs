@@ -6,14 +6,14 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use muster_assisted_api::enrolment::Enrolment;
-use muster_assisted_api::resources::{Agent, HostedCluster, Machine, NodePool, Phase};
+use muster_assisted_api::resources::{
+    Agent, BareMetalHost, HostedCluster, Machine, NodePool, Phase, RolloutTarget,
+};
 use muster_assisted_api::rest::{Stage, step};
 use muster_lifecycle::pools::{
     self, Absence, Action, ControlPlane, Membership, Node, Pod, PoolsPlan, Situation, Size,
 };
-use muster_lifecycle::{
-    self as lifecycle, Binding, Context, Event, ImageFacts, PoolEvent, Profile, Request,
-};
+use muster_lifecycle::{self as lifecycle, Binding, Context, Event, ImageFacts, Profile, Request};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -26,7 +26,8 @@ pub fn from<T: DeserializeOwned>(value: Value) -> T {
 pub struct System {
     pub install: String,
     pub binding: Binding,
-    has_run: bool,
+    pub image: String,
+    pub has_run: bool,
 }
 
 pub struct Host {
@@ -37,6 +38,13 @@ pub struct Host {
     pub cpus: i64,
     pub closed_port: Option<&'static str>,
     pub writes: usize,
+    pub bmc: Option<BareMetalHost>,
+    /// It counts the boots of its installed systems.
+    pub boots: usize,
+    /// While this is above 0 its kubelet is down. A restart takes 1 off, and an install 2.
+    pub sickness: usize,
+    /// Whether its firmware ignores the resident's boot entry.
+    pub is_stubborn: bool,
 }
 
 pub struct Cluster {
@@ -72,6 +80,11 @@ pub struct World {
     pub now: Timestamp,
     /// Each change of a host's phase so far.
     pub transitions: BTreeSet<(&'static str, &'static str)>,
+    /// The checksum of the image of every profile but `bad`, whose system never boots.
+    pub image: String,
+    pub has_residents: bool,
+    /// The Nodes that are down and still show as Ready.
+    pub unnoticed: BTreeSet<String>,
     counter: usize,
 }
 
@@ -107,6 +120,10 @@ impl World {
                 cpus: 8,
                 closed_port: None,
                 writes: 0,
+                bmc: None,
+                boots: 0,
+                sickness: 0,
+                is_stubborn: false,
             });
             this.boot_iso(index);
         }
@@ -120,25 +137,34 @@ impl World {
     }
 
     fn context(&self, host: &Host) -> Context {
-        let image = ImageFacts {
-            sector_size: 512,
-            boot_modes: vec!["bios".into()],
-            ..ImageFacts::default()
-        };
         let mut context = Context::default();
         (context.now, context.connected) = (self.now, host.is_on && host.runs_iso);
-        context.profiles.insert(
-            "os".into(),
-            Profile {
+        context.hears_resident = self.has_residents && host.runs_system();
+        context.bmc = host.bmc.as_ref().and_then(lifecycle::bare_metal::health::view);
+        for name in ["os", "next", "bad"] {
+            let image = ImageFacts {
+                checksum: self.target(name).image_checksum,
+                sector_size: 512,
+                boot_modes: vec!["bios".into()],
+                ..ImageFacts::default()
+            };
+            let profile = Profile {
                 image: Ok(image),
                 first_boot: Default::default(),
                 hints: Default::default(),
                 minimums: [].into(),
                 has_kernel_arguments: false,
                 skipped_checks: Vec::new(),
-            },
-        );
+                has_resident: self.has_residents,
+            };
+            context.profiles.insert(name.into(), profile);
+        }
         context
+    }
+
+    fn target(&self, profile: &str) -> RolloutTarget {
+        let image_checksum = if profile == "bad" { "bad".into() } else { self.image.clone() };
+        RolloutTarget { profile: profile.into(), image_checksum, version: None }
     }
 
     /// True if the event was taken.
@@ -168,14 +194,20 @@ impl World {
     pub fn boot_iso(&mut self, index: usize) {
         self.power(index, false);
         (self.hosts[index].is_on, self.hosts[index].runs_iso) = (true, true);
-        let enrolment = Enrolment { steps: vec![step::INSTALL.into()], ..Enrolment::default() };
+        let enrolment = Enrolment {
+            steps: vec![step::INSTALL.into(), step::KEPT_ROUTE.into()],
+            ..Enrolment::default()
+        };
         self.send(index, Event::Enrolled { enrolment, collides_with: None, is_twin: false });
         self.report(index);
     }
 
     pub fn power(&mut self, index: usize, is_on: bool) {
         self.hosts[index].is_on = is_on;
-        let (name, runs) = (Some(format!("h{index}")), is_on && !self.hosts[index].runs_iso);
+        let (name, runs) = (
+            Some(format!("h{index}")),
+            self.hosts[index].runs_system() && self.hosts[index].sickness == 0,
+        );
         self.clusters
             .iter_mut()
             .flat_map(|cluster| &mut cluster.nodes)
@@ -199,15 +231,16 @@ impl World {
     pub fn work(&mut self, index: usize, is_heard: bool) {
         let (host, name) = (&mut self.hosts[index], format!("h{index}"));
         let record = lifecycle::Host::of(&host.agent).record;
-        if !host.is_on {
+        if !host.is_on || !(host.runs_iso || host.runs_system()) {
             return;
         }
+        let is_sick = host.sickness > 0;
         if let Some(system) = host.disk.clone().filter(|system| !host.runs_iso && !system.has_run) {
             let cluster = self.cluster_of(&system.binding);
             if system.binding.initialises || cluster.has_quorum() {
                 let mut node = Node::default();
                 (node.name, node.agent, node.is_ready, node.is_server) =
-                    (name.clone(), Some(name.clone()), true, system.binding.role == "master");
+                    (name.clone(), Some(name.clone()), !is_sick, system.binding.role == "master");
                 (node.membership, node.size) = (
                     if node.is_server { Membership::Member } else { Membership::None },
                     Size { cpus: 8., memory: 8e9 },
@@ -234,12 +267,27 @@ impl World {
                 percent: 0,
             };
             assert!(self.send(index, progress(Stage::Writing)));
-            let binding = record.binding.unwrap();
+            let (install, binding) = (record.install().unwrap().clone(), record.binding.unwrap());
+            assert_eq!(
+                install.authorisation.disks,
+                [order.warrant.disk.clone()],
+                "no Authorisation names the disk"
+            );
+            assert!(
+                self.clusters.iter().flat_map(|it| &it.nodes).all(|node| node.name != name)
+                    || !binding.renewal.is_some(),
+                "{name} is overwritten while it has a Node"
+            );
+            self.hosts[index].sickness = self.hosts[index].sickness.saturating_sub(2);
             if binding.initialises && !self.cluster_of(&binding).founders.contains(&index) {
                 self.cluster_of(&binding).founders.push(index);
             }
-            self.hosts[index].disk =
-                Some(System { install: order.install_id.clone(), binding, has_run: false });
+            self.hosts[index].disk = Some(System {
+                install: order.install_id.clone(),
+                binding,
+                image: install.image_checksum,
+                has_run: false,
+            });
             self.hosts[index].writes += 1;
             if is_heard {
                 self.report(index);
@@ -267,17 +315,21 @@ impl World {
         } else {
             vec![]
         };
-        let seen = ControlPlane {
+        let mut seen = ControlPlane {
             targets: vec![cluster.object.name_any()],
             nodes: cluster.nodes.clone(),
             pods,
         };
+        seen.nodes.iter_mut().for_each(|node| node.is_ready |= self.unnoticed.contains(&node.name));
         let silent = Absence::Silent("no answer".into());
         let try_binding = &|agent: &Agent, binding: &Binding| {
             let context = self.context(&self.hosts[number(&agent.name_any())]);
-            let event = Event::Pool(PoolEvent::Bind(binding.clone().into()));
-            lifecycle::step(lifecycle::Host::of(agent), &Request::of(agent), &context, event)
-                .map(drop)
+            lifecycle::try_binding(
+                lifecycle::Host::of(agent),
+                &Request::of(agent),
+                &context,
+                binding,
+            )
         };
         let control_plane =
             if cluster.has_quorum() && !cluster.is_cut_off { Ok(&seen) } else { Err(&silent) };
@@ -289,6 +341,7 @@ impl World {
             control_plane,
             try_binding,
             check_join: &|_| Ok(()),
+            target_of: &|pool| Some(self.target(&pool.spec.install_profile_ref.name)),
             now: self.now,
         })
     }
@@ -344,6 +397,26 @@ impl World {
                 (cluster.nodes[at].is_cordoned, cluster.nodes[at].cordoned_at) =
                     (true, Some(self.now));
             }
+            Action::Uncordon(name) => {
+                let at = at(&cluster.nodes, &name);
+                (cluster.nodes[at].is_cordoned, cluster.nodes[at].cordoned_at) = (false, None);
+            }
+            Action::MarkOutOfService(name) => {
+                assert!(
+                    !self.hosts[number(&name)].is_on,
+                    "{name} is marked out of service while it is on"
+                );
+                let at = at(&cluster.nodes, &name);
+                cluster.nodes[at].out_of_service_at = Some(self.now);
+                cluster.pods.retain(|pod| pod.node != name);
+            }
+            Action::ReturnToService(name) => {
+                cluster
+                    .nodes
+                    .iter_mut()
+                    .filter(|node| node.name == name)
+                    .for_each(|node| node.out_of_service_at = None);
+            }
             Action::Evict { pod, .. } => {
                 cluster.pods.retain(|other| cluster.holds_pods || other.name != pod)
             }
@@ -356,24 +429,31 @@ impl World {
             Action::DeleteNode { name, .. } => {
                 let node = cluster.nodes.remove(at(&cluster.nodes, &name));
                 assert!(
-                    node.is_cordoned && node.membership == Membership::None,
+                    (node.is_cordoned || !node.is_ready) && node.membership == Membership::None,
                     "{name} is deleted too early"
                 );
                 cluster.pods.retain(|pod| pod.node != name);
+                self.unnoticed.remove(&name);
             }
         }
     }
 
     pub fn pass(&mut self, seconds: i64) {
         self.now += SignedDuration::from_secs(seconds);
+        self.unnoticed.clear();
     }
 
     /// Lets the service and the hosts do all that they will. No time passes.
     pub fn settle(&mut self) {
-        for _ in 0..40 {
+        self.settle_in(40);
+    }
+
+    pub fn settle_in(&mut self, rounds: usize) {
+        for _ in 0..rounds {
             (0..self.clusters.len())
                 .for_each(|index| self.carry_out(index, self.plan(index), u64::MAX));
             (0..self.hosts.len()).for_each(|index| self.work(index, true));
+            (0..self.hosts.len()).for_each(|index| self.serve(index));
         }
     }
 

@@ -123,13 +123,8 @@ fn a_bound_host_takes_programs_reports_a_failed_join_and_carries_the_api_servers
         ["sha256"]
         .as_str()
         .unwrap();
-    assert!(install.to_string().contains(&format!(
-        "muster-resident /opt/bin/muster-resident\\n{kubeadm} /opt/bin/kubeadm\\n"
-    )));
-    let downloads = format!(
-        "{kubeadm} {0}/bin/kubeadm\nmuster-resident {0}/bin/muster-resident\n",
-        host.display()
-    );
+    assert!(install.to_string().contains(&format!("{kubeadm} /opt/bin/kubeadm\\n")));
+    let downloads = format!("{kubeadm} {}/bin/kubeadm\n", host.display());
     std::fs::write(host.join("join/downloads"), downloads).unwrap();
     Command::new("sh").arg(host.join("join/run")).fail();
     assert!(Command::new(host.join("bin/kubeadm")).arg("version").succeed().contains("v1.34."));

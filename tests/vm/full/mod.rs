@@ -18,3 +18,4 @@ mod pods;
 mod registry;
 mod released;
 mod shared_data;
+mod upkeep;

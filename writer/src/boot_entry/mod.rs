@@ -2,20 +2,17 @@
 
 mod loader;
 mod option;
-mod variables;
 
 use std::io;
 use std::path::Path;
 
+pub use muster_hardware::efi::EFIVARS;
+use muster_hardware::efi::{self, VariableError, Variables};
 use uuid::Uuid;
 
-use self::variables::Variables;
 use crate::disk::{ReadDisk, read_head};
 use crate::fields::le16;
 use crate::table::{self, TableError, mbr::Mbr};
-
-/// Where Linux shows the firmware's variables. The folder is absent after a BIOS boot.
-pub const EFIVARS: &str = "/sys/firmware/efi/efivars";
 
 /// Why the firmware was not pointed at the disk. The disk itself is unharmed.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +39,12 @@ pub enum BootEntryError {
         /// What the kernel said.
         cause: io::Error,
     },
+}
+
+impl From<VariableError> for BootEntryError {
+    fn from(VariableError { name, cause }: VariableError) -> Self {
+        Self::Variable { name, cause }
+    }
 }
 
 /// What was done to the firmware's boot menu.
@@ -75,7 +78,14 @@ pub fn install(
     }
     let (esp, loader) = found.ok_or(BootEntryError::NoLoader)?;
     let disk_id = Mbr::parse(&head).map_or(0, |mbr| mbr.disk_id());
-    let wanted = option::encode(label, esp, layout.sector_size, disk_id, &loader);
+    let sector = u64::from(layout.sector_size);
+    let (sectors, signature) =
+        ((esp.start_bytes / sector, esp.size_bytes / sector), esp.guid.ok_or(disk_id));
+    let wanted = efi::load_option(
+        label,
+        &efi::Partition { number: esp.number, sectors, signature },
+        &loader,
+    );
 
     let variables = Variables::at(efivars);
     let is_gone =
@@ -86,18 +96,8 @@ pub fn install(
         &old_partitions.iter().filter(is_gone).copied().collect::<Vec<_>>(),
     )?;
     let order = read_order(&variables)?;
-    let entries = variables.boot_entries()?;
-    let existing = entries.iter().find(|(_, entry)| **entry == wanted).map(|(number, _)| *number);
-    let number = existing
-        .or_else(|| (0..=u16::MAX).find(|number| !entries.contains_key(number)))
-        .ok_or_else(|| BootEntryError::Variable {
-        name: "Boot####".into(),
-        cause: io::Error::other("every number is taken"),
-    })?;
-
-    variables.set(&variables::entry_name(number), &wanted)?;
-    // Some firmware rebuilds BootOrder at every boot, but honours this.
-    variables.set("BootNext", &number.to_le_bytes())?;
+    // Some firmware rebuilds BootOrder at every boot, but honours BootNext.
+    let number = variables.boot_next(&wanted)?;
     write_order(
         &variables,
         std::iter::once(number).chain(order.into_iter().filter(|other| *other != number)),
@@ -124,7 +124,7 @@ fn remove_entries(
         .map(|(number, _)| number)
         .collect();
     if !dead.is_empty() {
-        dead.iter().try_for_each(|number| variables.remove(&variables::entry_name(*number)))?;
+        dead.iter().try_for_each(|number| variables.remove(&efi::entry_name(*number)))?;
         write_order(
             variables,
             read_order(variables)?.into_iter().filter(|number| !dead.contains(number)),
@@ -147,9 +147,9 @@ fn write_order(
     order: impl Iterator<Item = u16>,
 ) -> Result<(), BootEntryError> {
     let order: Vec<u8> = order.flat_map(u16::to_le_bytes).collect();
-    if order.is_empty() {
+    Ok(if order.is_empty() {
         variables.remove("BootOrder")
     } else {
         variables.set("BootOrder", &order)
-    }
+    }?)
 }

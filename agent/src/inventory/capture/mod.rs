@@ -1,7 +1,6 @@
 //! Gathers raw facts from the running machine. Nothing here writes to a device.
 
 mod bmc;
-mod health;
 mod ioctl;
 mod kernel_log;
 mod lldp;
@@ -190,7 +189,9 @@ fn read_media(capture: &mut Capture) {
 fn read_health(capture: &mut Capture) {
     let questions = interpret::worth_opening(capture).filter_map(|disk| {
         let protocol = interpret::health_protocol(disk)?;
-        Some((disk, move |target: &medium::Target| health::read(&target.open(0)?, protocol)))
+        Some((disk, move |target: &medium::Target| {
+            muster_hardware::health::read(&target.open(0)?, protocol)
+        }))
     });
     capture.health = ask_disks("the health", questions)
         .into_iter()

@@ -219,6 +219,14 @@ impl Job<'_> {
             ObjectMeta { owner_references: Some(self.owners(&saved)), ..fresh(&saved.metadata) };
         let mut object = DynamicObject { metadata, ..saved };
         object.data.as_object_mut().map(|fields| fields.remove("status"));
+        if let Some(spec) = object
+            .data
+            .get_mut("spec")
+            .and_then(Value::as_object_mut)
+            .filter(|_| resource.kind == "Agent")
+        {
+            spec.remove("recall");
+        }
         object.annotations_mut().extend(is_hidden.then(|| (RESTORING.into(), String::new())));
         object.annotations_mut().extend(
             (resource.kind == "InfraEnv").then(|| (RESTORED.into(), k8s::now().to_string())),
@@ -264,6 +272,11 @@ impl Job<'_> {
             distrusted.notices.clear();
             distrusted.presence = Presence::default();
             status = json!(distrusted);
+        }
+        if resource.kind == "NodePool"
+            && let Some(stopped) = lifecycle::pools::restore(&saved.clone().try_parse()?)
+        {
+            status = json!(stopped);
         }
         if let Value::Object(fields) = &mut status {
             // Generations start again at 1. A profile that was up to date must keep the checksum that it settled on.

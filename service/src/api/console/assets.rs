@@ -14,7 +14,8 @@ const FILES: &[(&str, &str)] = embedded![
     "dialogs/decision.js" "dialogs/frame.js" "dialogs/power.js" "dialogs/proposal.js"
     "dialogs/wishes.js"
     "styles/base.css" "styles/host.css" "styles/layout.css" "styles/parts.css"
-    "views/disk.js" "views/hardware.js" "views/history.js" "views/host.js" "views/hosts.js"
+    "views/disk.js" "views/hardware.js" "views/health.js" "views/history.js" "views/host.js"
+    "views/hosts.js"
     "views/infra-envs.js" "views/list.js" "views/machines.js" "views/parts.js" "views/pools.js"
     "views/shell.js" "views/sign-in.js" "views/standing.js" "views/welcome.js"
 ];

@@ -92,7 +92,7 @@ async fn file(
     send(medium, &headers)
 }
 
-fn send(medium: Medium, headers: &HeaderMap) -> Response {
+pub(crate) fn send(medium: Medium, headers: &HeaderMap) -> Response {
     let (size, etag) = (medium.size(), medium.etag().to_owned());
     Download { size, etag, read_at: Arc::new(move |buffer, offset| medium.read_at(buffer, offset)) }
         .respond(headers)

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use muster_assisted_api::orders::InstallBundle;
 use muster_assisted_api::rest::{POLL_SECONDS, Progress, Stage, header, step};
 use muster_lifecycle::{Event, Install};
-use muster_lifecycle::{bare_metal, kernel_arguments, pools};
+use muster_lifecycle::{bare_metal, kernel_arguments, pools, resident};
 
 use super::caller::{self, Caller};
 use super::error::{self, ApiError, Body};
@@ -54,10 +54,13 @@ pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
     // The host may have booted an older ISO since its install was ordered.
     let agent = caller.agent()?;
     let enrolment = agent.record().and_then(|record| record.enrolment.as_ref());
-    let keeps_route = install.cluster_id.is_some();
+    let keeps_route = install.cluster_id.is_some() || install.has_resident;
     let needs = [
         (!image_files.is_empty(), step::IMAGE_FILES),
-        (agent.binding().is_some_and(|binding| binding.takes_programs), step::KEPT_ROUTE),
+        (
+            install.has_resident || agent.binding().is_some_and(|binding| binding.takes_programs),
+            step::KEPT_ROUTE,
+        ),
     ];
     if needs
         .iter()
@@ -65,6 +68,12 @@ pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
     {
         let why = "this ISO is too old for this install; boot the host from a new download";
         return Err(ApiError::new(StatusCode::CONFLICT, why));
+    }
+    let (mut files, mut units) = (frozen.join_files, Vec::new());
+    units.extend(install.cluster_id.as_ref().map(|_| pools::join::UNIT.into()));
+    if install.has_resident {
+        files.extend(resident::files(agent.binding().is_some_and(|binding| binding.is_hosted)));
+        units.push(muster_assisted_api::resident::UNIT.into());
     }
     Ok(Json(InstallBundle {
         image_files,
@@ -76,8 +85,8 @@ pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
         user_data: frozen.user_data,
         callback_path: super::installed::path(namespace, name, "booted"),
         callback_token: frozen.callback_token,
-        units: install.cluster_id.iter().map(|_| pools::join::UNIT.into()).collect(),
-        files: frozen.join_files,
+        units,
+        files,
     })
     .into_response())
 }

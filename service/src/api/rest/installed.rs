@@ -11,9 +11,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::{Extension, RequestPartsExt};
 use futures::TryStreamExt;
+use muster_assisted_api::resident;
 use muster_assisted_api::resources::Agent;
 use muster_lifecycle::Event;
-use muster_lifecycle::clusters::node::RESIDENT;
 use muster_lifecycle::pools::{join, node_name};
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -45,10 +45,11 @@ struct Named {
 
 /// A system that has shown the token of its host's latest install.
 pub(super) struct System {
-    hosts: Arc<Hosts>,
-    slot: Arc<Slot>,
-    token_hash: String,
-    program: String,
+    pub(super) hosts: Arc<Hosts>,
+    pub(super) slot: Arc<Slot>,
+    pub(super) token_hash: String,
+    /// The program or the file that the path names.
+    pub(super) program: String,
 }
 
 fn refused() -> ApiError {
@@ -72,10 +73,10 @@ impl FromRequestParts<Arc<Hosts>> for System {
 }
 
 impl System {
-    fn agent(&self) -> Result<Arc<Agent>, ApiError> {
+    pub(super) fn agent(&self) -> Result<Arc<Agent>, ApiError> {
         let agent = self.hosts.get(&self.slot.address).ok_or_else(refused)?.agent();
         let install = agent.record().and_then(|record| record.install());
-        if install.is_some_and(|it| it.callback_hash == self.token_hash) {
+        if install.is_some_and(|it| it.callback_hash == self.token_hash && !it.is_overwritten) {
             Ok(agent)
         } else {
             Err(refused())
@@ -90,7 +91,7 @@ impl System {
         cluster.map(|cluster| (agent, cluster)).ok_or_else(unbound)
     }
 
-    fn check_rate(&self) -> Result<(), ApiError> {
+    pub(super) fn check_rate(&self) -> Result<(), ApiError> {
         if self.slot.reports.allows() {
             Ok(())
         } else {
@@ -98,7 +99,7 @@ impl System {
         }
     }
 
-    async fn report(&self, event: Event) -> Result<StatusCode, ApiError> {
+    pub(super) async fn report(&self, event: Event) -> Result<StatusCode, ApiError> {
         match self.hosts.apply(&self.slot, Holder::Anyone, event).await {
             Ok(()) => Ok(StatusCode::NO_CONTENT),
             Err(UpdateError::Gone | UpdateError::Rejected(_)) => Err(refused()),
@@ -123,7 +124,9 @@ pub(super) async fn program(
     Extension(planes): Extension<Arc<ControlPlanes>>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    system.node()?;
+    if system.program != resident::PROGRAM {
+        system.node()?;
+    }
     send_program(&planes, &system.program, &headers)
 }
 
@@ -132,7 +135,8 @@ pub(super) fn send_program(
     name: &str,
     headers: &HeaderMap,
 ) -> Result<Response, ApiError> {
-    let path = if name == RESIDENT { releases::resident() } else { planes.cache.path(name) };
+    let path =
+        if name == resident::PROGRAM { releases::resident() } else { planes.cache.path(name) };
     let missing =
         || ApiError::new(StatusCode::NOT_FOUND, "the service does not have that program now");
     let file = path.and_then(|path| std::fs::File::open(path).ok()).ok_or_else(missing)?;

@@ -10,6 +10,7 @@ mod installed;
 pub(crate) mod log;
 mod openapi;
 mod operator;
+mod resident;
 mod steps;
 mod stock;
 
@@ -107,6 +108,16 @@ fn agents_routes(hosts: Arc<Hosts>) -> ApiRouter {
             .security_requirement(CALL_BACK)
             .response::<204, ()>()
     });
+    let resident = post_with(resident::poll, |it| {
+        it.summary("Report as the resident, and wait for an order")
+            .security_requirement(CALL_BACK)
+            .response::<200, ()>()
+    });
+    let discovery = get_with(resident::discovery, |it| {
+        it.summary("Get a part of the discovery image, as a resident that is told to boot it")
+            .security_requirement(CALL_BACK)
+            .response::<200, Bytes>()
+    });
     let installed = |route| installed::path("{namespace}", "{name}", route);
     let infra_env = format!("{BASE_PATH}/infra-envs/{{infra_env_id}}");
     let host = format!("{infra_env}/hosts/{{host_id}}");
@@ -122,6 +133,8 @@ fn agents_routes(hosts: Arc<Hosts>) -> ApiRouter {
         .api_route(&installed("booted"), call_back)
         .api_route(&installed("programs/{program}"), program)
         .api_route(&installed("join-failure"), join_failure)
+        .api_route(&installed(muster_assisted_api::resident::POLL_ROUTE), resident)
+        .api_route(&installed("discovery/{program}"), discovery)
         .with_state(hosts)
 }
 

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use muster_assisted_api::bare_metal::REBOOT;
 use muster_lifecycle::Notice;
-use muster_lifecycle::bare_metal::Action;
+use muster_lifecycle::bare_metal::{Action, is_gentle};
 use serde_json::json;
 
 use super::bmc::{Bmc, Boot};
@@ -23,6 +23,12 @@ impl BareMetalHostReconciler {
     }
 
     pub(super) async fn act(&mut self, action: Action, bmc: &mut dyn Bmc) -> anyhow::Result<()> {
+        let agent = self
+            .status
+            .agent
+            .clone()
+            .and_then(|name| self.hosts.get(&(k8s::address(&*self.object).0, name)));
+        let gently = is_gentle(&self.object, agent.map(|slot| slot.agent()).as_deref());
         if matches!(action, Action::RestartIntoIso | Action::Reboot { .. } | Action::EndReboot) {
             self.remove_reboot_annotation().await?;
         }
@@ -33,6 +39,7 @@ impl BareMetalHostReconciler {
                 bmc.boot_iso(Boot {
                     urls: &self.iso_urls().context("its InfraEnv has no ISO")?,
                     mode,
+                    gently,
                     may_restart: action == Action::RestartIntoIso,
                     may_power_off: object.spec.disable_power_off != Some(true),
                 })
@@ -71,6 +78,11 @@ impl BareMetalHostReconciler {
             Action::PowerOff { gently } => {
                 bmc.power_off(gently).await?;
                 ("PowerOff", "The machine is switched off")
+            }
+            Action::Fence(since) => {
+                bmc.power_off(false).await?;
+                (self.status.history.fenced_for, self.status.powered_on) = (Some(since), false);
+                ("PowerOff", "The machine is switched off, as its pool repairs it")
             }
             Action::EndReboot => return Ok(()),
         };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use muster_lifecycle::bare_metal::BmcFacts;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,13 +32,27 @@ pub(super) struct Boot<'a> {
     pub(super) may_restart: bool,
     /// Whether that restart may switch it off.
     pub(super) may_power_off: bool,
+    /// Whether it asks the operating system first.
+    pub(super) gently: bool,
+}
+
+/// What a BMC says at each look.
+pub(super) struct Look {
+    /// Which machine it has.
+    pub(super) facts: BmcFacts,
+    pub(super) is_on: bool,
+    /// `OK`, `Warning` or `Critical`.
+    pub(super) health: Option<String>,
 }
 
 /// Each change returns once it has taken effect.
 #[async_trait]
 pub(super) trait Bmc: Send + Sync {
-    /// Which machine it has, and whether that is on.
-    async fn look(&mut self) -> Result<(BmcFacts, bool)>;
+    async fn look(&mut self) -> Result<Look>;
+    /// The drives that have failed, or predict that they will.
+    async fn failed_drives(&mut self) -> Result<Vec<String>>;
+    /// Each entry's time, with its text if it is a warning.
+    async fn event_log(&mut self) -> Result<Vec<(Timestamp, Option<String>)>>;
     async fn boot_iso(&mut self, boot: Boot<'_>) -> Result<()>;
     /// Ejects the ISO and prefers the disk. It restarts nothing. Returns what the machine will boot, as a clause.
     async fn prefer_disk(&mut self, mode: Option<&str>) -> Result<&'static str>;

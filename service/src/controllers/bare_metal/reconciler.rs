@@ -12,13 +12,16 @@ use muster_lifecycle::bare_metal::{
     self, Action, BmcFacts, NotPaired, PowerPlan, Situation, upgrade,
 };
 
-use super::bmc::BmcError;
+use super::bmc::{Bmc, BmcError, Look};
 use super::login::{self, Login};
 use crate::controllers::hosts::Hosts;
 use crate::platform::k8s;
 
 /// How often the BMC is asked for the machine's power.
 const POLL: Duration = Duration::from_secs(60);
+
+/// How often it is asked for its drives and its event log, which takes many requests.
+const SURVEY: Duration = Duration::from_secs(600);
 
 /// The least time between two actions on one BMC.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -34,6 +37,7 @@ pub(super) struct BareMetalHostReconciler {
     pub(super) status: BareMetalHostStatus,
     /// When the BMC was last asked, and what it said.
     last_look: Option<(Instant, BmcFacts)>,
+    last_survey: Option<Instant>,
     /// An edit of the object ends the wait.
     resume_at: Instant,
     login: Option<Login>,
@@ -51,6 +55,7 @@ impl BareMetalHostReconciler {
             object: Arc::clone(object),
             status: object.status.clone().unwrap_or_default(),
             last_look: None,
+            last_survey: None,
             resume_at: Instant::now(),
             login: None,
             was_registered: report::is_registered(object),
@@ -151,13 +156,22 @@ impl BareMetalHostReconciler {
         &mut self,
         Login { bmc, has_worked, .. }: &mut Login,
     ) -> Result<PowerPlan, Failure> {
-        let (facts, is_on) = bmc.look().await.map_err(|it| (ErrorType::Registration, it.into()))?;
+        let Look { facts, is_on, health } =
+            bmc.look().await.map_err(|it| (ErrorType::Registration, it.into()))?;
         *has_worked = true;
         if self.status.provisioning.state == "registering" {
             self.notify(Notice::normal("BMCAccessValidated", "The BMC takes the credentials"));
         }
         (self.status.powered_on, self.last_look) = (is_on, Some((Instant::now(), facts)));
+        let known = self.status.health.get_or_insert_default();
+        // A change is the moment to learn its cause.
+        if std::mem::replace(&mut known.status, health) != known.status {
+            self.last_survey = None;
+        }
         let plan = self.decide().await?;
+        if plan.action.is_none() && plan.state == "provisioned" {
+            self.survey(&mut **bmc).await;
+        }
         if let Some(action) = plan.action.clone() {
             let kind = ErrorType::of(&action);
             report::show(&self.object, &mut self.status, Some(&plan), k8s::now());
@@ -169,6 +183,24 @@ impl BareMetalHostReconciler {
             (self.last_look, self.resume_at) = (None, Instant::now() + PAUSE);
         }
         Ok(plan)
+    }
+
+    /// A BMC that cannot tell of its drives or its log can still switch its machine, so a failure is only logged.
+    async fn survey(&mut self, bmc: &mut dyn Bmc) {
+        if self.last_survey.is_some_and(|time| time.elapsed() < SURVEY) {
+            return;
+        }
+        self.last_survey = Some(Instant::now());
+        let health = self.status.health.get_or_insert_default();
+        let drives = bmc.failed_drives().await.map(|drives| health.failed_drives = drives);
+        let log =
+            bmc.event_log().await.map(|entries| bare_metal::health::read_log(health, &entries));
+        if let Err(error) = drives.and(log) {
+            tracing::warn!(
+                "cannot read the drives or the event log of {}: {error}",
+                self.object.name_any()
+            );
+        }
     }
 
     async fn decide(&mut self) -> Result<PowerPlan, Failure> {

@@ -2,10 +2,12 @@
 
 use anyhow::anyhow;
 use async_trait::async_trait;
+use jiff::Timestamp;
+use muster_assisted_api::text::plain;
 use muster_lifecycle::bare_metal::BmcFacts;
-use muster_redfish::{BootMode, DiskBoot, Error, IfRunning, PowerState, Reboot};
+use muster_redfish::{BootMode, DiskBoot, Drive, Error, IfRunning, PowerState, Reboot};
 
-use super::bmc::{Bmc, BmcError, Boot, Result};
+use super::bmc::{Bmc, BmcError, Boot, Look, Result};
 
 pub(super) struct Redfish(pub(super) muster_redfish::Bmc);
 
@@ -31,10 +33,29 @@ impl Redfish {
 
 #[async_trait]
 impl Bmc for Redfish {
-    async fn look(&mut self) -> Result<(BmcFacts, bool)> {
+    async fn look(&mut self) -> Result<Look> {
         let identity = self.0.identity().await?;
         let serials = identity.serial_number.into_iter().chain(identity.sku).collect();
-        Ok((BmcFacts { uuid: identity.uuid, serials }, identity.power != PowerState::Off))
+        let (facts, is_on) =
+            (BmcFacts { uuid: identity.uuid, serials }, identity.power != PowerState::Off);
+        Ok(Look { facts, is_on, health: identity.health.as_deref().map(plain) })
+    }
+
+    async fn failed_drives(&mut self) -> Result<Vec<String>> {
+        let failing = self.0.disks().await?.into_iter().filter(|drive| drive.is_failing);
+        let words = |drive: Drive| {
+            plain(
+                &Vec::from_iter([drive.name, drive.serial_number].into_iter().flatten()).join(" "),
+            )
+        };
+        Ok(failing.map(words).collect())
+    }
+
+    async fn event_log(&mut self) -> Result<Vec<(Timestamp, Option<String>)>> {
+        let entries = self.0.event_log().await?.into_iter();
+        Ok(entries
+            .filter_map(|it| Some((it.created.parse().ok()?, it.is_warning.then_some(it.message))))
+            .collect())
     }
 
     async fn boot_iso(&mut self, boot: Boot<'_>) -> Result<()> {
@@ -43,6 +64,7 @@ impl Bmc for Redfish {
         self.set_mode(boot.mode).await?;
         let if_running = match (boot.may_restart, boot.may_power_off) {
             (false, _) => IfRunning::Refuse,
+            (true, true) if boot.gently => IfRunning::ShutDown,
             (true, true) => IfRunning::Restart,
             (true, false) => IfRunning::Reboot,
         };

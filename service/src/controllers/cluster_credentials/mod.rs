@@ -19,6 +19,7 @@ use serde_json::json;
 
 use self::kubeconfig::{current_cluster, parse};
 use crate::platform::k8s;
+use crate::platform::site::pki;
 
 pub(crate) const PURPOSE: &str = "cluster";
 
@@ -116,6 +117,14 @@ impl Credentials {
         current_cluster(&self.parsed()?)?
             .certificate_authority_data
             .context("the cluster's kubeconfig has no certificate-authority-data")
+    }
+
+    /// When the first of the kubeconfig's certificates expires.
+    pub(crate) fn expiry(&self) -> Option<jiff::Timestamp> {
+        let users = self.parsed().ok()?.auth_infos.into_iter();
+        let all =
+            users.filter_map(|user| user.auth_info?.client_certificate_data).chain(self.ca().ok());
+        all.filter_map(|text| pki::expiry(&BASE64_STANDARD.decode(text).ok()?)).min()
     }
 
     /// For kubeadm: the id and the secret of one host's token. They are derived, so any replica knows them at any time.

@@ -13,7 +13,6 @@ use muster_lifecycle::clusters::release;
 use muster_lifecycle::pools::join::{self, Ticket};
 
 use super::{Credentials, authorities};
-use crate::controllers::releases;
 
 /// The files for the first boot of `agent`. The cluster is read afresh: this is where a host is told to form it.
 pub(crate) async fn files(
@@ -87,8 +86,7 @@ async fn supplies(
     }
     let architecture = agent.hardware().map(|hardware| &hardware.cpu.architecture);
     let files = Vec::from_iter(files.iter().filter(|it| Some(&it.architecture) == architecture));
-    let with_resident = cluster.is_hosted() && releases::resident().is_some();
-    Ok(Supplies::of(cluster, pool, &files, with_resident)?)
+    Ok(Supplies::of(cluster, pool, &files)?)
 }
 
 /// A token's short form, which is what a server is told to expect.

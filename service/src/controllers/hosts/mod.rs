@@ -16,7 +16,6 @@ mod update;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 pub(crate) use enrol::Enrolled;
 pub(crate) use frozen::Frozen;
@@ -203,7 +202,7 @@ impl Hosts {
 
     fn skip_if_held_by_other_replica(&self, slot: &Slot) {
         if !self.speaks_for(slot) {
-            lock(&slot.presence).defer(Instant::now(), slot.agent().shows_connected());
+            slot.defer();
         }
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct Slot {
     pub(crate) agent: watch::Sender<Arc<Agent>>,
     pub(crate) reports: Rate,
     pub(super) presence: Mutex<Presence>,
+    /// The same for its resident, whose poll says nothing of the live image's key.
+    pub(super) resident: Mutex<Presence>,
     /// Set from a poll's arrival until this replica has noted itself on the Agent: the probes that the poll answers.
     pub(super) claim: Mutex<Option<i64>>,
     /// The notices of its status that this process has taken up, each with whether its Event is stored.
@@ -34,18 +36,35 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub(super) fn new(agent: Arc<Agent>) -> Self {
-        let mut presence = Presence::default();
-        presence.defer(Instant::now(), agent.shows_connected());
-        Self {
+        let this = Self {
             address: address(&*agent),
             agent: watch::Sender::new(agent),
             reports: Rate::per_second(REPORTS_PER_SECOND),
-            presence: Mutex::new(presence),
+            presence: Mutex::default(),
+            resident: Mutex::default(),
             claim: Mutex::default(),
             events: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
             is_closed: AtomicBool::default(),
-        }
+        };
+        this.defer();
+        this
+    }
+
+    /// Takes the store's word on who is heard from the host.
+    pub(super) fn defer(&self) {
+        let (agent, now) = (self.agent(), Instant::now());
+        lock(&self.presence).defer(now, agent.shows_connected());
+        lock(&self.resident)
+            .defer(now, agent.record().is_some_and(|it| it.live_resident().is_some()));
+    }
+
+    pub(crate) fn hear_resident(&self) {
+        lock(&self.resident).hear(Instant::now());
+    }
+
+    pub(super) fn hears_resident(&self) -> bool {
+        lock(&self.resident).is_connected(Instant::now())
     }
 
     pub(crate) fn agent(&self) -> Arc<Agent> {

@@ -8,8 +8,7 @@ use muster_assisted_api::resources::{
     Agent, BareMetalHost, InfraEnv, InstallProfile, LocalReference,
 };
 use muster_lifecycle::{
-    self as lifecycle, Binding, Context, Event, Host, PoolEvent, Profile, Rejection, Request,
-    bare_metal,
+    self as lifecycle, Binding, Context, Host, Profile, Rejection, Request, bare_metal,
 };
 
 use super::{Hosts, Slot, UpdateError};
@@ -48,8 +47,7 @@ impl Hosts {
         let infra_env =
             agent.infra_env().and_then(|name| self.platform.infra_envs.get(&slot.address.0, name));
         let context = self.snapshot_with(&slot, agent, Some(binding), infra_env).context;
-        let event = Event::Pool(PoolEvent::Bind(binding.clone().into()));
-        lifecycle::step(Host::of(agent), &Request::of(agent), &context, event).map(drop)
+        lifecycle::try_binding(Host::of(agent), &Request::of(agent), &context, binding)
     }
 
     /// The one that `agent` is paired with. An approval may come before the pairing, so until then one that may be.
@@ -89,10 +87,13 @@ impl Hosts {
             .or(shared)
             .map(|name| (namespace, name));
         let named = binding.map(|binding| (&binding.namespace, binding.profile.as_str())).or(own);
-        let profile = named.and_then(|(namespace, name)| {
-            Some((name.to_owned(), self.platform.profiles.get(namespace, name)?))
-        });
-        let profiles = BTreeMap::from_iter(profile);
+        let pool = binding.and_then(|it| self.platform.pools.get(&it.namespace, &it.pool));
+        let pools_profile = pool.map(|pool| pool.spec.install_profile_ref.name.clone());
+        let pools = binding.map(|it| &it.namespace).zip(pools_profile.as_deref());
+        let profiles =
+            BTreeMap::from_iter(named.into_iter().chain(pools).filter_map(|(namespace, name)| {
+                Some((name.to_owned(), self.platform.profiles.get(namespace, name)?))
+            }));
 
         let machine = self.bare_metal_host(agent);
         let mut context = Context::of(agent, infra_env.as_deref(), machine.as_deref());
@@ -101,6 +102,11 @@ impl Hosts {
         let silence = lock(&slot.presence).silence(Instant::now());
         context.last_heard =
             silence.and_then(|it| context.now.checked_sub(Duration::from_secs(it.as_secs())).ok());
+        (context.hears_resident, context.pools_profile) = (slot.hears_resident(), pools_profile);
+        let (queue, address) = (self.queue.clone(), slot.address.clone());
+        let classes = self.platform.classifications.within(namespace);
+        context.expectations =
+            self.queries.expectations(&classes, agent, move || queue.add(address.clone()));
         context.names_users = self.platform.names_users;
         context.profiles =
             profiles.iter().map(|(name, object)| (name.clone(), Profile::of(object))).collect();

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_assisted_api::resources::Agent;
+use muster_assisted_api::resources::{Agent, BareMetalHost};
+use muster_lifecycle::bare_metal;
 
 use super::Hosts;
 use crate::platform::k8s::{self, Address, lock};
@@ -26,6 +27,13 @@ impl Hosts {
                 });
             }
         });
+        platform.pools.changes.add(self, |this, change| {
+            for pool in change.versions_if(|pool| &pool.spec.install_profile_ref.name).take(1) {
+                this.schedule_where(|agent| {
+                    agent.binding().is_some_and(|it| it.pool_id == pool.id())
+                });
+            }
+        });
         platform.classifications.changes.add(self, |this, change| {
             if let Some(object) = change.edits().next() {
                 if change.new.is_none() {
@@ -36,7 +44,8 @@ impl Hosts {
             }
         });
         platform.bare_metal_hosts.changes.add(self, |this, change| {
-            for host in change.edits() {
+            let said = |host: &BareMetalHost| bare_metal::health::view(host);
+            for host in change.edits().chain(change.versions_if(said).take(1)) {
                 let paired = host.status.as_ref().and_then(|status| status.agent.clone());
                 let paired = paired.and_then(|name| this.get(&(k8s::address(host).0, name)));
                 this.candidates_for(host)
@@ -83,7 +92,10 @@ impl Hosts {
                     record.is_some_and(|record| muster_lifecycle::is_overdue(record.phase(), now));
                 let is_connected =
                     slot.is_connected() && !record.is_some_and(|record| record.has_left());
+                let has_lost_resident =
+                    record.is_some_and(|it| it.live_resident().is_some()) && !slot.hears_resident();
                 if is_connected != agent.shows_connected()
+                    || has_lost_resident
                     || (is_overdue && agent.condition("BootOverdue").is_none())
                 {
                     self.schedule(&slot);

@@ -98,7 +98,7 @@ impl Hosts {
         } else {
             None
         };
-        let mut context = self.snapshot(slot, &agent, agent.binding().or(proposed)).await?.context;
+        let mut context = self.snapshot(slot, &agent, proposed.or(agent.binding())).await?.context;
         let is_enrolment = matches!(event, Event::Enrolled { .. });
         context.connected |= is_enrolment;
         let (host, notices) =

@@ -168,6 +168,15 @@ impl InfraEnvs {
         Some((Arc::clone(&open.object), iso.media.clone()?, iso.url.clone()))
     }
 
+    /// The media of an InfraEnv, with the first of its tokens that has not expired.
+    pub(crate) fn media(&self, namespace: &str, name: &str) -> Option<BootMedia> {
+        let Open { object, environment } = self.by_name(namespace, name)?;
+        let is_good = |iso: &&Iso| {
+            object.spec.token(&iso.name).is_some_and(|token| !token.has_expired(k8s::now()))
+        };
+        environment.isos.iter().find(is_good)?.media.clone()
+    }
+
     fn find(&self, test: impl Fn(&Environment) -> bool) -> Option<Open> {
         let environments = lock(&self.environments);
         let mut found = environments.iter().filter(|(_, environment)| test(environment));

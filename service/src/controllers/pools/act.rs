@@ -98,6 +98,12 @@ impl Pools {
             Action::Cordon(node) => {
                 reachable()?.patch_node(&node, json!({"metadata": {"annotations": {CORDONED_AT: k8s::now()}}, "spec": {"unschedulable": true}})).await?
             }
+            Action::Uncordon(node) => {
+                let patch = json!({"metadata": {"annotations": {CORDONED_AT: null}}, "spec": {"unschedulable": null}});
+                reachable()?.patch_node(&node, patch).await?
+            }
+            Action::MarkOutOfService(node) => reachable()?.set_out_of_service(&node, true).await?,
+            Action::ReturnToService(node) => reachable()?.set_out_of_service(&node, false).await?,
             Action::Evict { namespace, pod } => reachable()?.evict(&namespace, &pod).await?,
             Action::RemoveMember(node) => reachable()?.remove_member(&node).await?,
             Action::DeleteNode { name, uid } => {

@@ -70,8 +70,17 @@ impl Pools {
                     platform.release_of(cluster).as_deref(),
                 )
             },
+            target_of: &|pool: &NodePool| {
+                let profile = platform
+                    .profiles
+                    .get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name);
+                pools::target(cluster, profile.as_deref(), platform.release_of(cluster).as_deref())
+            },
             now: k8s::now(),
         });
+        if let Ok(workload) = &workload {
+            plan.cluster.certificate_expiry = workload.credentials.expiry();
+        }
         if let (Ok(workload), Ok((_, version))) = (&workload, &seen) {
             plan.cluster.version = Some(version.clone());
             match cluster_credentials::publish(client, cluster, &workload.credentials).await {
@@ -93,9 +102,10 @@ impl Pools {
         }
         let pause = if has_changed { SHORT_PAUSE } else { PAUSE };
         tokio::time::sleep(pause).await;
-        Ok(Action::requeue(
-            if is_acting || needs_pods || seen.is_err() { BUSY } else { RESYNC } - pause,
-        ))
+        let is_renewing =
+            hosts.iter().any(|agent| agent.binding().is_some_and(|it| it.renewal.is_some()));
+        let is_busy = is_acting || needs_pods || is_renewing || seen.is_err();
+        Ok(Action::requeue(if is_busy { BUSY } else { RESYNC } - pause))
     }
 
     /// Says whether that has changed something.
@@ -131,6 +141,9 @@ impl Pools {
                     status,
                 )
                 .await?;
+                pools::notices(pool, status)
+                    .into_iter()
+                    .for_each(|notice| k8s::publish(client, pool, notice));
             }
         }
         Ok(has_news || has_acted)

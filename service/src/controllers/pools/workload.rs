@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret, Taint};
 use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::KubeConfigOptions;
 use kube::core::PartialObjectMeta;
@@ -115,6 +115,25 @@ impl Workload {
 
     pub(super) async fn patch_node(&self, name: &str, patch: Value) -> kube::Result<()> {
         self.nodes().patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    }
+
+    pub(super) async fn set_out_of_service(&self, name: &str, is_out: bool) -> kube::Result<()> {
+        let node = self.nodes().get(name).await?;
+        let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        // A Node takes one taint of a key and an effect.
+        taints.retain(|taint| taint.key != pools::OUT_OF_SERVICE);
+        taints.extend(is_out.then(|| Taint {
+            key: pools::OUT_OF_SERVICE.into(),
+            value: Some(pools::TAINT_VALUE.into()),
+            effect: "NoExecute".into(),
+            time_added: Some(k8s::now().into()),
+        }));
+        let version = node.metadata.resource_version;
+        self.patch_node(
+            name,
+            json!({"metadata": {"resourceVersion": version}, "spec": {"taints": taints}}),
+        )
+        .await
     }
 
     pub(super) async fn evict(&self, namespace: &str, pod: &str) -> kube::Result<()> {

@@ -11,8 +11,8 @@ use anyhow::Context;
 pub(crate) use cache::ProgramCache;
 use kube::runtime::controller::Action;
 use kube::{Api, ResourceExt};
+use muster_assisted_api::resident;
 use muster_assisted_api::resources::{KubernetesRelease, ReleaseFile};
-use muster_lifecycle::clusters::node::RESIDENT;
 use muster_lifecycle::clusters::release::{self, Outcome, Version};
 use muster_writer::Job;
 
@@ -39,7 +39,8 @@ pub(crate) fn start(platform: &Arc<Platform>, cache: &Arc<ProgramCache>) {
 
 /// The resident, which is installed beside the service's own program.
 pub(crate) fn resident() -> Option<PathBuf> {
-    Some(std::env::current_exe().ok()?.with_file_name(RESIDENT)).filter(|path| path.exists())
+    Some(std::env::current_exe().ok()?.with_file_name(resident::PROGRAM))
+        .filter(|path| path.exists())
 }
 
 impl Releases {

@@ -39,6 +39,12 @@ pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
+/// When the first certificate in `pem` expires.
+pub(crate) fn expiry(pem: &[u8]) -> Option<jiff::Timestamp> {
+    let (_, block) = x509_parser::pem::parse_x509_pem(pem).ok()?;
+    jiff::Timestamp::from_second(block.parse_x509().ok()?.validity().not_after.timestamp()).ok()
+}
+
 /// The CA as its Secret has it now. A restore replaces it under a running service.
 pub(crate) struct Trust {
     authority: watch::Sender<Arc<Authority>>,

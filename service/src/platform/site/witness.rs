@@ -6,7 +6,7 @@ use anyhow::Context;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use muster_assisted_api::bare_metal::{ERASE_ONCE, REBOOT};
-use muster_assisted_api::resources::{Agent, BareMetalHost};
+use muster_assisted_api::resources::{Agent, BareMetalHost, NodePool};
 use muster_lifecycle as lifecycle;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use crate::platform::k8s;
 
 const WITNESS: &str = "witness";
 
-/// Suspends every unspent approval and drops every one-time consent if the folder was copied here, by whatever tool.
+/// Suspends every unspent approval, stops every rollout and drops every one-time consent if the folder was copied here, by whatever tool.
 ///
 /// The witness holds the time at which the file `version` last changed. A copy has the same witness and a newer file,
 /// as no tool can set that time. Both are rewritten at each start, so that no tool skips them as unchanged.
@@ -32,7 +32,26 @@ pub(crate) async fn suspend_if_copied(folder: &DataDir, client: &Client) -> anyh
                 lifecycle::restore(&mut status.record, &lifecycle::Request::of(&agent), k8s::now());
             let api = k8s::namespaced_api(client, &agent);
             k8s::store_status(&api, &agent, agent.status.as_ref(), &status).await?;
+            if agent.spec.recall.is_some() {
+                api.patch(
+                    &agent.name_any(),
+                    &PatchParams::default(),
+                    &Patch::Merge(json!({"spec": {"recall": null}})),
+                )
+                .await?;
+            }
             notices.into_iter().for_each(|notice| k8s::publish(client, &agent, notice));
+        }
+        for pool in Api::<NodePool>::all(client.clone()).list(&ListParams::default()).await? {
+            if let Some(status) = lifecycle::pools::restore(&pool) {
+                k8s::store_status(
+                    &k8s::namespaced_api(client, &pool),
+                    &pool,
+                    pool.status.as_ref(),
+                    &status,
+                )
+                .await?;
+            }
         }
         for host in Api::<BareMetalHost>::all(client.clone()).list(&ListParams::default()).await? {
             if host.has_consent() || host.annotations().contains_key(REBOOT) {

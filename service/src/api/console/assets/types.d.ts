@@ -7,7 +7,12 @@ interface Condition { type: string; status: string; reason: string; message: str
 
 type Standing =
   | "Discovering" | "Unapproved" | "Waiting" | "Offline" | "Installing" | "Rebooting"
-  | "Pending" | "Recalling" | "Interrupted" | "Retiring" | "Stuck" | "Installed" | "Failed" | "Erasing" | "Erased";
+  | "Pending" | "Recalling" | "Interrupted" | "Retiring" | "Stuck" | "Installed" | "Failed" | "Erasing" | "Erased"
+  | "Unhealthy" | "Maintenance";
+
+type Health = "Healthy" | "Unhealthy" | "Unknown";
+
+interface Finding { source: string; health: Health; message: string; since: string; logEntry?: string }
 
 interface Contact { state: "Connected" | "Silent" | "Left" | "InstalledSystem" | "Node"; time: string }
 
@@ -18,6 +23,8 @@ interface Host {
   phase: string; contact: Contact | null; inventoryTime: string | null; actions: (Action | "replace")[];
   isConnected: boolean; isApproved: boolean; role: string; infraEnv: string;
   pool: string | null; bareMetalHost: string | null; labels: Record<string, string>;
+  health: Health | null; findings: Finding[]; kernel: string | null; maintenance: { reason: string; since: string } | null;
+  image: { profile: string; checksum: string; isUpToDate: boolean | null } | null;
 }
 
 interface InfraEnv extends Named {
@@ -31,6 +38,7 @@ interface Pool extends Named {
   cluster: string; role: string; profile: string; wanted: number; readyNodes: number; version: string | null;
   autoscaling: { minReplicas: number; maxReplicas: number } | null;
   ready: Condition | null; unfit: { agent: string; reason: string }[];
+  updatedNodes: number | null; rollout: { state: string; message: string; startTime: string } | null; withheldRepair: string | null;
 }
 
 type Switch = "on" | "restart" | "off";

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use kube::ResourceExt;
 use muster_assisted_api::resources::{Agent, AgentClassification, labels};
+use muster_lifecycle::Expectation;
 use muster_lifecycle::statuses::classification::{Standing, label};
 use tokio::sync::Semaphore;
 
@@ -50,6 +51,29 @@ impl Queries {
             Some((key, value))
         };
         classifications.iter().filter_map(classify).collect()
+    }
+
+    /// What the classes that `agent` is in, or may turn out to be in, expect of its hardware.
+    pub(super) fn expectations(
+        &self,
+        classifications: &[Arc<AgentClassification>],
+        agent: &Agent,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Vec<Expectation> {
+        let subject = LazyCell::new(|| Subject::new(agent, Arc::new(wake)));
+        let expectation = |object: &Arc<AgentClassification>| {
+            let expected = object.spec.expected_hardware.as_ref()?;
+            let answer = agent.hardware().map_or(Some(Answer::Pending), |_| {
+                Some(self.evaluation(object).ok()?.ask(&subject))
+            });
+            let hardware = match answer? {
+                Answer::Pending => None,
+                Answer::Given(Some(true)) => Some(expected.clone()),
+                Answer::Given(_) | Answer::InvalidQuery => return None,
+            };
+            Some(Expectation { class: object.name_any(), hardware })
+        };
+        classifications.iter().filter_map(expectation).collect()
     }
 
     pub(crate) fn standing(&self, object: &AgentClassification) -> Standing {

@@ -8,7 +8,7 @@ import { describe, diskView, noLongerKept } from "../views/disk.js";
 import { badge, reasons } from "../views/parts.js";
 
 const POWER = {
-  restartIntoIso: "Its BMC restarts it into the discovery ISO. Whatever runs on it loses its power.",
+  restartIntoIso: "Its BMC or its resident shuts down whatever runs on it, and restarts it into the discovery ISO.",
   offWhenErased: "Its BMC switches it off once its disks are erased.",
 };
 

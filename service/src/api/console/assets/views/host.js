@@ -8,6 +8,7 @@ import { joined, sentence, time } from "../format.js";
 import { reworded } from "../terms.js";
 import { watch } from "../watched-host.js";
 import { disksCard, hardwareCard, labelsCard, networkCard, validationsCard } from "./hardware.js";
+import { healthCard } from "./health.js";
 import { eventsCard, logCard, receiptsCard } from "./history.js";
 import { powerBadge } from "./machines.js";
 import { button, card, empty, facts, meter, note, reasons } from "./parts.js";
@@ -42,6 +43,7 @@ export function hostPage(namespace, id) {
     warnings.map(({ message }) => note("warn", "Warning.", reworded(message))),
     h("div.columns", { key: "columns" },
       h("div.stack", {},
+        healthCard(host),
         progress(host, details.value),
         receiptsCard(details.value),
         disksCard(host, details.value),
@@ -76,7 +78,7 @@ function actions(host) {
 
 /** @type {(host: Host, details: Details) => Child} */
 function progress(host, { status }) {
-  const { tone } = STANDINGS[host.standing];
+  const { tone } = STANDINGS[host.standing === "Unhealthy" ? "Installed" : host.standing];
   const waits = host.waits.map(reworded);
   if (host.standing === "Erasing" || host.standing === "Erased") return null;
   if (host.standing === "Interrupted") return note(tone, "It fell silent at its work.", reasons(waits));

@@ -1,4 +1,6 @@
-//! Prometheus metrics. Every label has a small, fixed set of values.
+//! Prometheus metrics. A label has a small, fixed set of values, or names a pool or a cluster; none names a host.
+
+mod fleet;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -18,6 +20,7 @@ use prometheus_client::registry::Registry;
 use crate::controllers::hosts::Hosts;
 use crate::platform::access::{Ask, Operators, Refusal};
 use crate::platform::k8s::EVENTS;
+use crate::platform::site::pki::Trust;
 
 const PATH: &str = "/metrics";
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -35,12 +38,12 @@ pub(crate) async fn count_request(request: Request, next: Next) -> Response {
     response
 }
 
-pub(crate) fn routes(hosts: Arc<Hosts>, operators: Arc<Operators>) -> Router {
-    Router::new().route(PATH, get(report)).with_state((hosts, operators))
+pub(crate) fn routes(hosts: Arc<Hosts>, operators: Arc<Operators>, trust: Arc<Trust>) -> Router {
+    Router::new().route(PATH, get(report)).with_state((hosts, operators, trust))
 }
 
 async fn report(
-    State((hosts, operators)): State<(Arc<Hosts>, Arc<Operators>)>,
+    State((hosts, operators, trust)): State<(Arc<Hosts>, Arc<Operators>, Arc<Trust>)>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     operators.admit(&headers, Some(Ask::Path(PATH))).await?;
@@ -71,6 +74,7 @@ async fn report(
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
+    fleet::register(&mut registry, &hosts.platform, &agents, &trust);
     registry.register("events", "Events that this replica has made, by reason", EVENTS.clone());
     registry.register("http_requests", "Requests that this replica has answered", REQUESTS.clone());
     let mut body = String::new();

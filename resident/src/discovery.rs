@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use hyper::Method;
 use muster_hardware::efi::{self, EFIVARS, Variables};
 use rustix::fs::{major, minor};
@@ -21,6 +21,9 @@ const LABEL: &str = "Muster discovery";
 
 /// Below the EFI system partition.
 const FOLDER: &str = "EFI/muster";
+
+/// The first place where the discovery image's GRUB, which is built for CDs, looks. No installed GRUB reads it.
+const SCRIPT: &str = "boot/grub/x86_64-efi/grub.cfg";
 
 /// For kexec, which needs its files only while it loads them.
 const SCRATCH: &str = "/var/tmp/muster-discovery";
@@ -71,6 +74,7 @@ pub fn clean_up() {
     let _ = fs::remove_dir_all(SCRATCH);
     let Some((place, partition)) = system_partition() else { return };
     if fs::remove_dir_all(place.join(FOLDER)).is_ok() {
+        let _ = fs::remove_file(place.join(SCRIPT));
         let (variables, own) = (Variables::at(EFIVARS.as_ref()), load_option(&partition));
         for (number, _) in
             variables.boot_entries().into_iter().flatten().filter(|(_, entry)| *entry == own)
@@ -117,6 +121,7 @@ async fn download(
 
 async fn add_boot_entry(connection: &mut Connection<'_>, arguments: &str) -> anyhow::Result<()> {
     let (place, partition) = system_partition().context(NO_ESP)?;
+    ensure!(!place.join(SCRIPT).exists(), "{SCRIPT} on the EFI system partition is another's");
     let folder = place.join(FOLDER);
     for name in ["shimx64.efi", "grubx64.efi", "vmlinuz", "initrd"] {
         download(connection, &folder, name).await?;
@@ -132,9 +137,11 @@ async fn add_boot_entry(connection: &mut Connection<'_>, arguments: &str) -> any
         .map(|word| format!("'{}'", word.replace(['"', '\''], "")));
     let arguments = Vec::from_iter(words).join(" ");
     let script = format!(
-        "if linux $cmdpath/vmlinuz {arguments}; then\nif initrd $cmdpath/initrd; then boot; fi\nfi\nreboot\n"
+        "if linux /{FOLDER}/vmlinuz {arguments}; then\nif initrd /{FOLDER}/initrd; then boot; fi\nfi\nreboot\n"
     );
-    fs::write(folder.join("grub.cfg"), script)?;
+    let path = place.join(SCRIPT);
+    path.parent().map(fs::create_dir_all).transpose()?;
+    fs::write(path, script)?;
     rustix::fs::syncfs(File::open(&folder)?)?;
     Variables::at(EFIVARS.as_ref()).boot_next(&load_option(&partition))?;
     Ok(())

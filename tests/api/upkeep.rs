@@ -1,7 +1,9 @@
 //! Imaginary hosts after their install: health, rollouts, maintenance, and reinstalls by their residents.
 
+use muster_redfish::mock::Fault;
 use serde_json::{Value, json};
 
+use super::bare_metal::Rack;
 use crate::lab::{
     Browser, Daemon, HOST, Page, Run, Site, eventually, eventually_says, release_folder, workspace,
 };
@@ -61,7 +63,7 @@ fn the_manuals_steps_patch_a_rack_across_a_restart_of_the_service() {
         site.inside("prod", "get node sim-2 -o jsonpath={.spec.unschedulable}").succeed(),
         "true"
     );
-    let shown = page.answer("--max-unavailable", "y");
+    let shown = page.answer("--max-unavailable", "y\n");
     assert!(shown.contains("but for those in maintenance: sim-2"), "{shown}");
     page.run("maintenance end");
     drop(page);
@@ -159,4 +161,23 @@ fn a_host_that_differs_from_its_class_is_not_installed() {
     assert_eq!(site.status(&agent)["phase"], "Available");
     site.kubectl("delete agentclassification rack").succeed();
     site.await_stage(&agent, "Done");
+}
+
+#[test]
+fn a_bmc_tells_of_a_failing_drive_and_a_reinstall_shuts_the_system_down_first() {
+    let rack = Rack::new(|_| {});
+    let (agent, site) = (rack.install(), &rack.site);
+    // An edit has the BMC asked at once.
+    rack.annotate("look=1");
+    eventually_says("2025-12-31T23", || site.get("bmh/w0")["status"]["health"].to_string());
+    site.await_condition(&agent.object(), "Healthy", "its BMC reports no fault");
+    rack.bmc.set_faults(&[Fault::FailingDrive]);
+    rack.annotate("again=1");
+    site.await_condition(&agent.object(), "Healthy", "its BMC reports a failing drive: Disk 0 D0");
+    let events = eventually_says("2026-01-02T03:00:00Z: A predictive failure", || site.events());
+    assert!(!events.contains("chassis"), "{events}");
+
+    site.muster("host reinstall --all --yes").succeed();
+    let truth = rack.await_truth(|truth| truth.boots.len() == 2);
+    assert_eq!(truth.resets[1..], ["GracefulShutdown", "On"]);
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 /// The controller manager takes a Node for lost after 40 s or more.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Kubelet {
@@ -87,7 +88,7 @@ impl Kubelet {
                 Ok(client) => break client,
                 Err(why) => tracing::warn!("{} cannot join yet: {why:#}", self.name),
             }
-            tokio::time::sleep(HEARTBEAT).await;
+            tokio::time::sleep(RETRY).await;
         };
         tracing::info!("{} has joined its cluster", self.name);
         while self.beat(&client).await.unwrap_or(true) {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutRequest {
     /// Any text. A rollout begins whenever it differs from the last.
+    #[schemars(length(min = 1, max = 200))]
     pub id: String,
     /// How many of the pool's hosts may be out of service at once, for whatever reason. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -95,7 +95,8 @@ async fn patch(site: &Site, pool: &NodePool, spec: Value) -> kube::Result<NodePo
     site.api().patch(&pool.name_any(), &PatchParams::default(), &change).await
 }
 
-async fn target(site: &Site, pool: &NodePool, name: &str) -> anyhow::Result<RolloutTarget> {
+/// What the pool would install with the profile `name`, and whether that has the resident.
+async fn target(site: &Site, pool: &NodePool, name: &str) -> anyhow::Result<(RolloutTarget, bool)> {
     let profile = site.api::<InstallProfile>().get_opt(name).await?;
     let profile = profile.with_context(|| {
         format!("there is no profile {name}; `muster profile list` shows those that exist")
@@ -108,8 +109,9 @@ async fn target(site: &Site, pool: &NodePool, name: &str) -> anyhow::Result<Roll
         }
         None => None,
     };
-    pools::target(&cluster, Some(&profile), release.as_ref())
-        .context("the cluster's release is not ready; `muster release list` says why")
+    let target = pools::target(&cluster, Some(&profile), release.as_ref())
+        .context("the cluster's release is not ready; `muster release list` says why")?;
+    Ok((target, cluster.is_hosted() || profile.spec.resident == Some(true)))
 }
 
 async fn begin(site: &Site, pool: NodePool, arguments: &Arguments) -> anyhow::Result<()> {
@@ -121,7 +123,8 @@ async fn begin(site: &Site, pool: NodePool, arguments: &Arguments) -> anyhow::Re
         )?,
         false => arguments.profile.clone().unwrap_or(pool.spec.install_profile_ref.name.clone()),
     };
-    let (target, mut hosts) = (target(site, &pool, &profile).await?, agents(site, &pool).await?);
+    let ((target, has_resident), mut hosts) =
+        (target(site, &pool, &profile).await?, agents(site, &pool).await?);
     hosts.retain(|agent| agent.binding().is_some_and(|it| it.pool_id == pool.id()));
     let bound = machines(site, &pool).await?.into_iter().filter_map(|it| it.status?.agent).count();
     ensure!(
@@ -145,6 +148,11 @@ async fn begin(site: &Site, pool: NodePool, arguments: &Arguments) -> anyhow::Re
         "{} to reimage with the profile {profile}, {max_unavailable} at a time. Their other disks stay as they are.{spares}\n",
         count(hosts.len(), "host")
     ))?;
+    if !has_resident && hosts.iter().filter_map(Agent::record).any(|record| !record.has_bmc) {
+        eprintln!(
+            "The profile {profile} has no resident, so hosts with no BMC will need a person for their next reimage."
+        );
+    }
     if arguments.dry_run {
         return Ok(());
     }

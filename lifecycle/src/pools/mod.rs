@@ -247,12 +247,17 @@ pub fn needs_pods(pools: &[NodePool], machines: &[Machine], hosts: &[Arc<Agent>]
         machines.iter().filter(|machine| machine.spec.pool_id == pool.id()).count() as i64
             > pool.spec.replicas.into()
     };
+    let is_undrained = |binding: &Binding| {
+        let machine =
+            machines.iter().find(|it| it.metadata.name.as_ref() == Some(&binding.machine));
+        machine.and_then(|it| it.status.as_ref()).is_none_or(|status| !status.is_drained)
+    };
     pools.iter().any(|pool| pool.spec.autoscaling.is_some() || has_surplus(pool))
         || hosts.iter().filter_map(|agent| agent.record().zip(agent.binding())).any(
             |(record, binding)| {
                 binding.leaving.is_some()
-                    || record.maintenance.is_some()
                     || record.is_at(RenewalStep::Draining)
+                    || (record.maintenance.is_some() && is_undrained(binding))
             },
         )
 }

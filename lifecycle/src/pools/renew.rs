@@ -78,9 +78,8 @@ impl<'a, 'b> Keeper<'a, 'b> {
             other.binding.leaving.is_some() || other.binding.renewal.is_some() || other.is_joining()
         };
         // Losing one that is down costs nothing, and may be what the others wait for.
-        !member.is_server()
-            || !(member.is_ready() && self.roster.other_servers(member).any(is_busy))
-                && !std::mem::replace(&mut plan.changes_servers, true)
+        let must_wait = || member.is_ready() && self.roster.other_servers(member).any(is_busy);
+        !member.is_server() || !(must_wait() || std::mem::replace(&mut plan.changes_servers, true))
     }
 
     /// Takes the next step of `renewal`. The cluster's API answers.

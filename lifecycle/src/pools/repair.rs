@@ -95,7 +95,7 @@ impl<'a> Keeper<'a, '_> {
                     return None;
                 }
                 Err(why) => {
-                    drop(said.get_or_insert(format!("{} is not repaired: {why}", member.node_name)))
+                    said = said.or(Some(format!("{} is not repaired: {why}", member.node_name)))
                 }
             }
         }
@@ -111,7 +111,9 @@ impl<'a> Keeper<'a, '_> {
                 return Ok((RenewalCause::Restart, first_step(RenewalStep::Restarting)));
             }
             None => {
-                return Err("it has no BMC that Muster can use, and no resident that answers".into());
+                return Err(
+                    "it has no BMC that Muster can use, and no resident that answers".into()
+                );
             }
             Some(RenewalCause::Replace) => return Err("every step has been tried".into()),
             Some(last) => last,

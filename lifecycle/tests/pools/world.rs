@@ -270,12 +270,12 @@ impl World {
             let (install, binding) = (record.install().unwrap().clone(), record.binding.unwrap());
             assert_eq!(
                 install.authorisation.disks,
-                [order.warrant.disk.clone()],
+                std::slice::from_ref(&order.warrant.disk),
                 "no Authorisation names the disk"
             );
             assert!(
                 self.clusters.iter().flat_map(|it| &it.nodes).all(|node| node.name != name)
-                    || !binding.renewal.is_some(),
+                    || binding.renewal.is_none(),
                 "{name} is overwritten while it has a Node"
             );
             self.hosts[index].sickness = self.hosts[index].sickness.saturating_sub(2);

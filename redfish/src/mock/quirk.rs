@@ -139,6 +139,8 @@ pub enum Fault {
     IgnoresEject,
     /// Accepts a boot override and keeps the old one.
     IgnoresBoot,
+    /// Its drive predicts its own failure, which shows in the machine's health and in the event log.
+    FailingDrive,
     /// Refuses a boot override.
     RefusesBoot,
     /// Accepts a reset and does nothing.

@@ -129,8 +129,18 @@ impl Machine {
             }
             (_, "/Storage/1/Drives/0") => json!({
                 "Name": "Disk 0", "Model": "Mock SSD", "SerialNumber": "D0", "MediaType": "SSD",
-                "CapacityBytes": 960_000_000_000_u64,
+                "CapacityBytes": 960_000_000_000_u64, "FailurePredicted": self.suffers(Fault::FailingDrive),
             }),
+            (_, "/LogServices") => collection([format!("{path}/SEL")]),
+            (_, "/LogServices/SEL") => json!({"Entries": link(format!("{path}/Entries"))}),
+            (_, "/LogServices/SEL/Entries") => {
+                let entry =
+                    |time, text| json!({"Created": time, "Severity": "Warning", "Message": text});
+                let new = entry("2026-01-02T04:00:00+01:00", "A predictive failure of Disk 0");
+                let new = self.suffers(Fault::FailingDrive).then_some(new);
+                let old = entry("2026-01-01T00:00:00+01:00", "The chassis was opened");
+                json!({"Members": Vec::from_iter(new.into_iter().chain([old]))})
+            }
             (_, "/Storage/1/Drives/1") => {
                 json!({"Name": "Empty bay", "Status": {"State": "Absent"}})
             }
@@ -186,6 +196,8 @@ impl Machine {
             "Manufacturer": manufacturer,
             "Model": if self.has(Quirk::OnlyCdBoots) { "ARS-111GL-NHR" } else { "Server" },
             "SerialNumber": self.options.serial_number,
+            "Status": {"HealthRollup": if self.suffers(Fault::FailingDrive) { "Warning" } else { "OK" }},
+            "LogServices": link(format!("{SYSTEM}/LogServices")),
             "UUID": self.options.uuid,
             "PowerState": power,
             "Boot": self.boot_settings(),

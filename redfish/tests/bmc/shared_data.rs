@@ -30,6 +30,10 @@ async fn drives(name: &str, expected: Expected) {
             .serial_number
             .is_none_or(|serial| identity.serial_number.as_deref() == Some(serial))
     );
+    assert_eq!(
+        identity.health.as_deref(),
+        Some(if name == "hpe-dl385" { "Critical" } else { "OK" })
+    );
     let hardware = bmc.hardware().await.unwrap();
     assert_eq!(hardware.nics.len(), expected.ports);
     assert!(hardware.memory_bytes.is_some() && hardware.bmc_firmware.is_some());

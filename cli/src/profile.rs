@@ -95,6 +95,9 @@ struct Create {
     /// Overwrite the profile if it exists. Installs that have started are not changed
     #[arg(long)]
     replace: bool,
+    /// Do not ask, where a pool's policy rolls the new image out
+    #[arg(long, short, requires = "replace")]
+    yes: bool,
     /// Do not wait for the image
     #[arg(long)]
     no_wait: bool,
@@ -120,6 +123,14 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         Command::Create(create) if create.dry_run => create.objects().await?.print(),
         Command::Create(create) => {
             let (objects, site) = (create.objects().await?, connection.open().await?);
+            if create.replace {
+                crate::pool::confirm_policies(
+                    &site,
+                    |pool| pool.spec.install_profile_ref.name == create.name,
+                    create.yes,
+                )
+                .await?;
+            }
             objects.create(&site, create.replace).await?;
             if let Some(system) = create.os {
                 print(&format!("Its hosts take your SSH keys as the user {}.\n", system.user))?;

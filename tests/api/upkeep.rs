@@ -79,6 +79,11 @@ fn the_manuals_steps_patch_a_rack_across_a_restart_of_the_service() {
     let nodes = site.inside("prod", "get nodes --no-headers").succeed();
     assert_eq!(nodes.matches(" Ready ").count(), 3, "{nodes}");
 
+    site.patch("nodepool/prod", json!({"management": {"upgradeType": "InPlace"}}));
+    for change in ["pool set prod --profile next", "cluster upgrade prod --release v1"] {
+        assert!(site.muster(change).fail().contains("REIMAGES their hosts: prod"));
+    }
+
     // What the package's rules and dashboard ask for is there.
     let (metrics, folder) = (metrics(&site), workspace().join("scripts/package.d/monitoring"));
     let text = ["alerts.yaml", "dashboard.json"]
@@ -157,7 +162,9 @@ fn a_host_that_differs_from_its_class_is_not_installed() {
     memory.as_array_mut().unwrap().push("32 GiB in B2".into());
     site.patch("agentclassification/rack", json!({"expectedHardware": {"memory": memory}}));
     site.await_waiting(&agent, "differs from its class rack, with missing memory: 32 GiB in B2;");
-    site.muster("host approve sim-0 --disk /dev/sda --yes").succeed();
+    assert!(
+        site.muster("host approve sim-0 --disk /dev/sda --yes").succeed().contains("32 GiB in B2")
+    );
     assert_eq!(site.status(&agent)["phase"], "Available");
     site.kubectl("delete agentclassification rack").succeed();
     site.await_stage(&agent, "Done");

@@ -102,6 +102,9 @@ pub struct Record {
     /// The boot of its installed system that its resident is told to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordered_boot: Option<String>,
+    /// Whether this record comes from a backup, and nothing has shown since that the host still runs this install.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
     /// The reason and the start of its maintenance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance: Option<Maintenance>,

@@ -108,7 +108,7 @@ pub struct RolloutStatus {
     pub is_by_policy: bool,
     /// What it installs.
     pub target: RolloutTarget,
-    /// The InstallProfile that hosts had before, if that was another.
+    /// The InstallProfile that most of the hosts had before, if that was another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_profile: Option<String>,
     /// How many spares the pool has beyond its replicas.

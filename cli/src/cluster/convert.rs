@@ -127,7 +127,7 @@ impl Convert {
             "installProfileRef": {"name": self.profile},
             "agentLabelSelector": take(theirs, "/platform/agent/agentLabelSelector"),
         });
-        for field in ["clusterName", "replicas", "nodeLabels", "taints"] {
+        for field in ["clusterName", "replicas", "nodeLabels", "taints", "pausedUntil"] {
             spec[field] = take(theirs, &format!("/{field}"));
         }
         // Its upgradeType is always set, and here it would have every edit of the pool erase disks.

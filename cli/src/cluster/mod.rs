@@ -54,13 +54,16 @@ enum Command {
         #[arg(value_parser = PROGRAMS, default_value = "kube-apiserver")]
         program: String,
     },
-    /// Give a cluster another release. A hosted control plane is upgraded after a snapshot; its nodes stay as they are.
+    /// Give a cluster another release. A hosted control plane is upgraded after a snapshot; its nodes stay as they are until their pools roll out.
     Upgrade {
         /// The cluster
         name: String,
         /// The release, which may be one minor version ahead
         #[arg(long, value_name = "NAME", value_parser = release::name)]
         release: String,
+        /// Do not ask, where a pool's policy rolls the release out
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Give up the first server of a k3s or RKE2 cluster that has never formed, and begin again with new keys.
     Retry {
@@ -119,8 +122,8 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
                     .replace(|it: char| it.is_control() && it != '\n', " "),
             )
         }
-        Command::Upgrade { name, release } => {
-            upgrade(&connection.open().await?, &name, &release).await
+        Command::Upgrade { name, release, yes } => {
+            upgrade(&connection.open().await?, &name, &release, yes).await
         }
         Command::Retry { name, yes } => retry(&connection.open().await?, &name, yes).await,
         Command::Delete { name, yes } => delete(&connection.open().await?, &name, yes).await,
@@ -179,7 +182,7 @@ async fn await_control_plane(site: &Site, name: &str) -> anyhow::Result<()> {
     }
 }
 
-async fn upgrade(site: &Site, name: &str, release: &str) -> anyhow::Result<()> {
+async fn upgrade(site: &Site, name: &str, release: &str, is_agreed: bool) -> anyhow::Result<()> {
     let (mut cluster, reference) = (get(site, name).await?, json!({"name": release}));
     cluster.spec.release_ref = serde_json::from_value(reference.clone())?;
     let object = release::api(site).get_opt(release).await?;
@@ -189,12 +192,15 @@ async fn upgrade(site: &Site, name: &str, release: &str) -> anyhow::Result<()> {
         check_upgrade(from.parse()?, to.parse()?)
             .with_context(|| format!("cannot upgrade {name}"))?;
     }
+    crate::pool::confirm_policies(site, |pool| pool.spec.cluster_name == name, is_agreed).await?;
     let patch = Patch::Merge(json!({"spec": {"releaseRef": reference}}));
     site.api::<HostedCluster>().patch(name, &PatchParams::default(), &patch).await?;
     if cluster.is_hosted() {
         await_control_plane(site, name).await?;
     }
-    print("Hosts that join from now on get the new programs. Those that have joined keep theirs.\n")
+    print(
+        "Hosts that join from now on get the new programs. Those that have joined keep theirs until their pool rolls out.\n",
+    )
 }
 
 async fn hosts_of(site: &Site, pools: &[NodePool]) -> kube::Result<Vec<String>> {

@@ -114,8 +114,8 @@ impl Consent {
     }
 }
 
-/// Whether a host that was not named, but selected, is one that `intent` is about. One that is retired, or has
-/// failed, is approved or reinstalled only where that state was asked for.
+/// Whether a host that was not named, but selected, is one that `intent` is about. One that is retired, is in
+/// maintenance or has failed, is approved or reinstalled only where that state was asked for.
 fn concerns(intent: &Intent, host: &HostSummary, selection: &Selection) -> bool {
     use Standing::*;
     match intent {
@@ -124,7 +124,7 @@ fn concerns(intent: &Intent, host: &HostSummary, selection: &Selection) -> bool 
             matches!(host.standing, Discovering | Unapproved | Waiting | Offline | Pending)
         }
         Intent::Retry => host.actions.contains(&Action::Retry),
-        _ => !matches!(host.standing, Retiring | Erasing | Erased),
+        _ => !matches!(host.standing, Retiring | Erasing | Erased | Maintenance),
     }
 }
 

@@ -28,6 +28,9 @@ pub(super) fn text(proposal: &Proposal) -> String {
             }
         }
     }
+    if let Some(maintenance) = &host.maintenance {
+        add("IN MAINTENANCE", format!("since {}: {}", maintenance.since, maintenance.reason));
+    }
     if let Some(time) = words::dated(host) {
         add("as of", time);
     }

@@ -30,7 +30,11 @@ pub(super) struct Arguments {
 pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()> {
     let mut agents = arguments.selection.required(site).await?;
     if arguments.selection.names.is_empty() {
-        agents.retain(|agent| HostSummary::of(agent).standing != Standing::Erased);
+        agents.retain(|agent| {
+            let standing = HostSummary::of(agent).standing;
+            standing != Standing::Erased
+                && (standing != Standing::Maintenance || arguments.selection.state.is_some())
+        });
     }
     ensure!(
         agents.len() < 2 || arguments.disk.is_empty(),

@@ -17,6 +17,7 @@ use muster_assisted_api::text;
 use muster_lifecycle::pools;
 use serde_json::json;
 
+pub(crate) use self::rollout::confirm_policies;
 pub(crate) use self::settings::Settings;
 use crate::connection::{Connection, Site};
 use crate::objects::{self, Objects};
@@ -65,6 +66,9 @@ enum Command {
         profile: Option<String>,
         #[command(flatten)]
         settings: Settings,
+        /// Do not ask, where the pool's policy rolls the profile out
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Reimage a pool's outdated hosts, a few at a time. It shows which disks are erased, and asks.
     #[command(after_help = "Examples:
@@ -120,7 +124,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             objects.create(&site, false).await?;
             remark_on_profile(&site, &profile).await
         }
-        Command::Set { name, profile, settings } => {
+        Command::Set { name, profile, settings, yes } => {
             let spec = settings.spec(
                 json!({"installProfileRef": profile.as_ref().map(|name| json!({"name": name}))}),
             );
@@ -129,6 +133,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
                 "nothing is to be changed; `muster pool set --help` lists the flags"
             );
             get(&site, &name).await?;
+            confirm_policies(&site, |it| profile.is_some() && it.name_any() == name, yes).await?;
             site.api::<NodePool>()
                 .patch(&name, &PatchParams::default(), &Patch::Merge(json!({"spec": spec})))
                 .await?;

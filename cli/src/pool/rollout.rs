@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use muster_assisted_api::resources::{
     Agent, InstallProfile, KubernetesRelease, NodePool, RolloutState, RolloutStatus, RolloutTarget,
 };
@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     /// Give the pool this InstallProfile first
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     profile: Option<String>,
-    /// Give the pool the profile that its hosts had before the last rollout
+    /// Give the pool the profile that most of its hosts had before the last rollout
     #[arg(long, conflicts_with = "profile")]
     undo: bool,
     /// How many hosts may be out of service at once, for whatever reason
@@ -83,7 +83,9 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
         _ => return begin(site, pool, &arguments).await,
     };
     ensure!(
-        pool.is_rolling_out() || pool.spec.paused_until.is_some() || steering.pause,
+        pool.is_rolling_out()
+            || pool.spec.paused_until.is_some()
+            || (steering.pause && has_policy(&pool)),
         "the pool {name} has no rollout under way; `muster pool rollout {name}` begins one"
     );
     patch(site, &pool, spec).await?;
@@ -142,11 +144,17 @@ async fn begin(site: &Site, pool: NodePool, arguments: &Arguments) -> anyhow::Re
         ["HOST", "RUNS", "DISK TO ERASE", "RETURNS BY"],
         hosts.iter().filter_map(row),
     ))?;
-    let spares =
-        if *use_spares { " Spares are installed first, where there are some." } else { "" };
+    let is_taken = |agent: &Agent| {
+        agent.spec.maintenance.is_none() && (*use_spares || check_way_back(agent).is_ok())
+    };
+    let spares = if *use_spares {
+        " Where free hosts fit, THEIR disks are written instead, and these hosts are released."
+    } else {
+        ""
+    };
     print(&format!(
         "{} to reimage with the profile {profile}, {max_unavailable} at a time. Their other disks stay as they are.{spares}\n",
-        count(hosts.len(), "host")
+        count(hosts.iter().filter(|it| is_taken(it)).count(), "host")
     ))?;
     if !has_resident && hosts.iter().filter_map(Agent::record).any(|record| !record.has_bmc) {
         eprintln!(
@@ -246,4 +254,31 @@ async fn follow(site: &Site, name: &str, generation: Option<i64>) -> anyhow::Res
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+fn has_policy(pool: &NodePool) -> bool {
+    pool.spec.management.as_ref().is_some_and(|it| it.upgrade_type.is_some())
+}
+
+/// Asks before a change that the pools for which `is_concerned` holds would roll out by themselves.
+pub(crate) async fn confirm_policies(
+    site: &Site,
+    is_concerned: impl Fn(&NodePool) -> bool,
+    is_agreed: bool,
+) -> anyhow::Result<()> {
+    let pools = match site.api::<NodePool>().list(&ListParams::default()).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Vec::new(),
+        listed => listed?.items,
+    };
+    let names = Vec::from_iter(
+        pools.iter().filter(|it| has_policy(it) && is_concerned(it)).map(NodePool::name_any),
+    );
+    if !names.is_empty() {
+        eprintln!(
+            "These pools have spec.management.upgradeType, so this REIMAGES their hosts: {}.",
+            names.join(", ")
+        );
+        ensure!(ask::confirm("Go ahead?", is_agreed)?, "nothing is changed");
+    }
+    Ok(())
 }

@@ -8,6 +8,8 @@ use muster_assisted_api::text;
 use super::approval;
 use crate::{Context, Notice, Phase, Record, Rejection, Request};
 
+const UNCONFIRMED: &str = "its resident has not been heard since the restore, so it may have been reinstalled after the backup";
+
 pub(super) fn hear_resident(
     record: &mut Record,
     token_hash: &str,
@@ -20,13 +22,17 @@ pub(super) fn hear_resident(
             .map(|it| it.returned_to_iso = false)
             .ok_or("the token is not that of the host's latest install")
     })?;
-    record.resident.get_or_insert_default().report = report;
+    (record.resident.get_or_insert_default().report, record.is_restored) = (report, false);
     Ok(())
 }
 
 /// Brings the findings in line with their sources.
 pub(super) fn reconcile(record: &mut Record, context: &Context) -> Vec<Notice> {
     let has_left = record.has_left();
+    // With no resident, a Node that is Ready is all that can be had.
+    record.is_restored &= record.install().is_some_and(|it| it.has_resident)
+        || (record.binding.is_some()
+            && record.node.as_ref().is_none_or(|it| it.state != NodeState::Ready));
     if let Some(resident) = &mut record.resident {
         resident.is_alive = context.hears_resident && has_left;
         // Parts are changed in maintenance.
@@ -44,9 +50,7 @@ pub(super) fn reconcile(record: &mut Record, context: &Context) -> Vec<Notice> {
             .extend(record.node.as_ref().map(|node| said(HealthSource::Node, of_node(node.state))));
         findings.extend(context.bmc.as_ref().map(|bmc| bmc.finding.clone()));
         findings.extend(
-            install
-                .has_resident
-                .then(|| said(HealthSource::Resident, of_resident(record.resident.as_ref()))),
+            install.has_resident.then(|| said(HealthSource::Resident, of_resident(record))),
         );
     }
     let mut notices = Vec::new();
@@ -102,9 +106,11 @@ fn of_node(state: NodeState) -> (Health, String) {
     (health, message.into())
 }
 
-fn of_resident(resident: Option<&Resident>) -> (Health, String) {
-    let Some(Resident { is_alive, report, known_disks, known_links }) = resident else {
-        return (Health::Unknown, "its resident has not reported yet".into());
+fn of_resident(record: &Record) -> (Health, String) {
+    let Some(Resident { is_alive, report, known_disks, known_links }) = &record.resident else {
+        let why =
+            if record.is_restored { UNCONFIRMED } else { "its resident has not reported yet" };
+        return (Health::Unknown, why.into());
     };
     if !is_alive {
         return (Health::Unhealthy, "its resident is silent".into());
@@ -142,6 +148,11 @@ pub(super) fn report(
         let own = || approval::profile(request, None, context).ok().map(|(name, _)| name);
         let name = context.pools_profile.as_deref().or_else(own).unwrap_or(&install.profile);
         let (holds, reason, message) = match context.profiles.get(name).map(|it| &it.image) {
+            _ if record.is_restored => (
+                None,
+                "Restored",
+                "Nothing has shown since the restore that it still runs that install".into(),
+            ),
             _ if name != install.profile => (
                 Some(false),
                 "OtherProfile",

@@ -39,7 +39,7 @@ pub(super) fn start(
         ready.authorisation
     );
     let now = context.now;
-    (host.record.released, host.record.resident) = (None, None);
+    (host.record.released, host.record.resident, host.record.is_restored) = (None, None, false);
     let started =
         Install { id, callback_hash, stage_start_time: now, stage_update_time: now, ..ready };
     host.record.life.edit(|install, _| *install = Some(started));

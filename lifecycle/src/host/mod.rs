@@ -22,7 +22,7 @@ mod renewal;
 pub(crate) mod report;
 mod role;
 pub(crate) mod system;
-mod validations;
+pub(crate) mod validations;
 
 use jiff::Timestamp;
 use muster_assisted_api::enrolment::Enrolment;
@@ -364,7 +364,9 @@ pub fn restore(record: &mut Record, request: &Request, now: Timestamp) -> Vec<No
         || record.binding.as_ref().is_some_and(|binding| binding.leaving.is_some());
     record.released.iter_mut().for_each(|released| released.is_recalled = false);
     record.binding.iter_mut().for_each(|binding| binding.renewal = None);
-    (record.ordered_boot, record.node) = (None, None);
+    (record.ordered_boot, record.node, record.resident) = (None, None, None);
+    record.is_restored =
+        record.install().is_some_and(|it| it.has_resident) || record.binding.is_some();
     let why = "the service's data was restored from a copy";
     erasure::abandon(record, why);
     let notices = if is_unspent { distrust(record, why, now) } else { Vec::new() };

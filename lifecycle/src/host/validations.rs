@@ -11,6 +11,9 @@ use muster_assisted_api::{hostname, quantity, rest};
 /// Firmware keeps some RAM for itself, so a host is allowed to fall short by this much.
 const MEMORY_SLACK: u64 = 100 << 20;
 
+pub(crate) const NOT_CONNECTED: &str =
+    "the host is not connected; boot it from the discovery image, and look at its console";
+
 fn validation(id: &str, result: Result<&str, Rejection>) -> Validation {
     let status = if result.is_ok() { Outcome::Success } else { Outcome::Failure };
     Validation { id: id.into(), status, message: result.map_or_else(|why| why.0, str::to_owned) }
@@ -43,10 +46,7 @@ pub(super) fn validate(
     context: &Context,
     target: &Target<'_>,
 ) -> Vec<Validation> {
-    let silent = || {
-        "the host is not connected; boot it from the discovery image, and look at its console"
-            .into()
-    };
+    let silent = || NOT_CONNECTED.into();
     let mut checks = vec![validation(
         "connected",
         require(is_connected(&host.record, context), "The host is connected", silent),

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::Surroundings;
 use crate::Rejection;
 use crate::managers::{self, Editor};
-use crate::{Assessment, Context, Event, Host, Profile, Request, assess, step};
+use crate::statuses::classification::label;
+use crate::{Assessment, Context, Event, Expectation, Host, Profile, Request, assess, step};
 
 #[derive(Clone)]
 pub(super) struct Forecast<'a> {
@@ -27,7 +28,13 @@ pub(super) struct Forecast<'a> {
 impl<'a> Forecast<'a> {
     pub(super) fn new(agent: &'a Agent, surroundings: &'a Surroundings) -> Self {
         let profiles = surroundings.profile.iter();
+        let expectations = surroundings.classes.iter().filter_map(|class| {
+            let ((key, value, _), hardware) = (label(class), class.spec.expected_hardware.clone()?);
+            (agent.labels().get(&key)? == value)
+                .then(|| Expectation { class: class.name_any(), hardware: Some(hardware) })
+        });
         let context = Context {
+            expectations: expectations.collect(),
             connected: agent.shows_connected(),
             profiles: profiles.map(|object| (object.name_any(), Profile::of(object))).collect(),
             ..Context::of(

@@ -8,12 +8,13 @@ use super::forecast::Forecast;
 use super::{DiskView, HostSummary, installing, retiring, withdrawing};
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources::{
-    Action, Agent, BareMetalHost, InfraEnv, InstallProfile, LocalReference,
+    Action, Agent, AgentClassification, BareMetalHost, InfraEnv, InstallProfile, LocalReference,
 };
 
 use crate::Rejection;
 use crate::RootDeviceHints;
 use crate::host::actions;
+use crate::host::validations::NOT_CONNECTED;
 
 /// What an operator wants of a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +83,8 @@ pub struct Surroundings {
     pub profile: Option<InstallProfile>,
     /// The BareMetalHost that it is paired with.
     pub bare_metal_host: Option<BareMetalHost>,
+    /// The AgentClassifications of its namespace.
+    pub classes: Vec<AgentClassification>,
 }
 
 impl Surroundings {
@@ -190,6 +193,9 @@ pub fn propose(
             Vec::from_iter(installing::plan(&mut forecast, &mut proposal)?)
         }
     };
+    if proposal.power == Some(Power::RestartIntoIso) {
+        proposal.waits.retain(|wait| wait != NOT_CONNECTED);
+    }
     // A withdrawal promises nothing about a disk that is being written.
     for disk in agent
         .hardware()

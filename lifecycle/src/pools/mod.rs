@@ -4,6 +4,7 @@
 //! stop at any point, and any action may fail or be repeated.
 
 mod autoscale;
+mod batch;
 mod care;
 mod drain;
 mod fit;

@@ -104,6 +104,9 @@ impl<'a> Keeper<'a, '_> {
 
     /// Each step is taken once, until the Node has been Ready for an hour.
     fn next_repair(&self, member: &Member<'_>) -> Result<(RenewalCause, RenewalStep), Rejection> {
+        if member.record.is_restored {
+            return Err("its record comes from a backup, and may be out of date; delete its Machine to replace it".into());
+        }
         let has_bmc = member.record.has_bmc;
         let first_step = |unfenced| if has_bmc { RenewalStep::Fencing } else { unfenced };
         let last = match member.binding.last_repair {

@@ -1,20 +1,21 @@
-//! A pool's rollout: when one begins and ends, and which hosts it takes next.
+//! A pool's rollout: when one begins, pauses and ends.
 //!
 //! Only a rollout that is stored as running takes a host, and a failure is stored before its host is let go.
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
-use muster_assisted_api::record::{NodeState, Renewal, RenewalCause, RenewalStep};
+use muster_assisted_api::record::{NodeState, RenewalCause, RenewalStep};
 use muster_assisted_api::resources::{
     NodePool, NodePoolStatus, RolloutState, RolloutStatus, RolloutTarget,
 };
 use muster_assisted_api::rest::Stage;
 use muster_assisted_api::text;
 
+use super::PoolsPlan;
 use super::policy::Pace;
 use super::renew::Keeper;
 use super::roster::Member;
-use super::{PoolsPlan, fit};
-use crate::clusters::release::Version;
 use crate::{Binding, Record};
 
 /// The status of a pool that comes from a backup. Its rollout may have been called off since.
@@ -50,17 +51,17 @@ pub fn is_due(record: &Record, target: &RolloutTarget, takes_all: bool) -> bool 
         && (is_wanted || is_outdated(record, target))
 }
 
-fn end(status: &mut RolloutStatus, state: RolloutState, message: &str) {
+pub(super) fn end(status: &mut RolloutStatus, state: RolloutState, message: &str) {
     if status.is_active() {
         (status.state, status.message, status.surge) = (state, text::plain(message), 0);
     }
 }
 
-fn is_rolled(member: &Member<'_>) -> bool {
+pub(super) fn is_rolled(member: &Member<'_>) -> bool {
     member.binding.renewal.as_ref().is_some_and(|it| it.cause == RenewalCause::Rollout)
 }
 
-impl<'a, 'b> Keeper<'a, 'b> {
+impl Keeper<'_, '_> {
     /// Decides the pool's rollout for this round, and gives its status.
     pub(super) fn roll_out(&self, plan: &mut PoolsPlan) -> Option<RolloutStatus> {
         if let Some(begun) = self.begin() {
@@ -117,7 +118,7 @@ impl<'a, 'b> Keeper<'a, 'b> {
         Some(status)
     }
 
-    fn replicas(&self) -> usize {
+    pub(super) fn replicas(&self) -> usize {
         self.pool.spec.replicas.unsigned_abs() as usize
     }
 
@@ -146,10 +147,10 @@ impl<'a, 'b> Keeper<'a, 'b> {
         {
             return None;
         }
-        let mut others = self
-            .members()
-            .map(|member| &member.binding.profile)
-            .filter(|name| **name != target.profile);
+        let mut counts = BTreeMap::<_, usize>::new();
+        for member in self.members().filter(|it| it.binding.profile != target.profile) {
+            *counts.entry(&member.binding.profile).or_default() += 1;
+        }
         let mut status = RolloutStatus {
             number: last.map_or(0, |last| last.number).saturating_add(1),
             message: "it has begun".into(),
@@ -160,7 +161,10 @@ impl<'a, 'b> Keeper<'a, 'b> {
                 .unwrap_or_default(),
             is_by_policy,
             target: target.clone(),
-            previous_profile: others.next().cloned(),
+            previous_profile: counts
+                .into_iter()
+                .max_by_key(|(_, count)| *count)
+                .map(|(name, _)| name.clone()),
             start_time: self.roster.situation.now,
             ..RolloutStatus::default()
         };
@@ -184,7 +188,9 @@ impl<'a, 'b> Keeper<'a, 'b> {
             let Some(renewal) = &member.binding.renewal else { continue };
             let is_its = renewal.rollout == Some(status.number);
             let is_let_go = match renewal.step {
-                RenewalStep::Draining => is_paused || !is_its || !status.is_active(),
+                RenewalStep::Draining => {
+                    is_paused || !is_its || !status.is_active() || self.target.is_none()
+                }
                 // A later rollout need not wait for it to fail.
                 RenewalStep::Installing => {
                     !is_its
@@ -230,159 +236,5 @@ impl<'a, 'b> Keeper<'a, 'b> {
             _ => format!("it has not joined within {:#}", self.policy.startup_timeout),
         };
         Some(format!("{}: {why}", member.node_name))
-    }
-
-    /// What keeps the whole pool from rolling now.
-    fn hindrance(&self, target: &RolloutTarget) -> Option<String> {
-        let situation = self.roster.situation;
-        if self.target.is_none() {
-            return Some("it waits for its profile or its release to be ready".into());
-        }
-        if let Err(why) = (situation.check_join)(self.pool) {
-            return Some(format!("it waits, because {why}"));
-        }
-        let version = |text: Option<&String>| text?.parse::<Version>().ok();
-        let running = version(situation.cluster.status.as_ref().and_then(|it| it.version.as_ref()));
-        let wanted = version(target.version.as_ref());
-        let servers = || self.roster.members.iter().filter(|it| it.is_server());
-        let oldest =
-            servers().filter_map(|it| version(it.binding.version.as_ref())).chain(running).min();
-        let is_ahead = oldest.is_some_and(|oldest| Some(oldest) < wanted);
-        (!self.pool.is_master() && (is_ahead || servers().any(is_rolled)))
-            .then(|| "it waits for the control plane, which goes first".into())
-    }
-
-    fn take_hosts(
-        &self,
-        status: &mut RolloutStatus,
-        pace: Pace,
-        takes_all: bool,
-        plan: &mut PoolsPlan,
-    ) {
-        let (number, topology_key) = (status.number, fit::topology_key(self.pool));
-        let domain = |member: &Member<'a>| member.agent.labels().get(topology_key);
-        let (mut due, resting): (Vec<_>, Vec<_>) = self
-            .members()
-            .filter(|it| {
-                !is_rolled(it)
-                    && it.binding.rollout != Some(number)
-                    && is_due(it.record, &status.target, takes_all)
-            })
-            .partition(|it| it.record.maintenance.is_none());
-        // Those that a rollout has broken go first, and the others that are down go last.
-        due.sort_by_key(|it| (it.record.has_joined(), !it.is_ready(), domain(it), &it.node_name));
-        let busy: Vec<_> =
-            self.members().filter(|it| is_rolled(it) || it.binding.leaving.is_some()).collect();
-        let draining = busy.iter().filter(|it| it.record.is_at(RenewalStep::Draining)).count();
-        let staying = || self.members().filter(|it| it.binding.leaving.is_none());
-        let is_new = |it: &&Member<'_>| it.binding.rollout == Some(number) && it.is_left_alone();
-        let unproven = self.members().filter(is_new).find(|it| !it.is_in_service());
-
-        let hindrance = self.hindrance(&status.target).filter(|_| !due.is_empty());
-        let spares = if pace.uses_spares && hindrance.is_none() {
-            fit::spares(self.roster, self.pool)
-        } else {
-            0
-        };
-        let within_reach = if pace.uses_spares {
-            (staying().count() + spares).saturating_sub(self.replicas())
-        } else {
-            0
-        };
-        let surge = within_reach.min(pace.max_unavailable).min(due.len() + draining);
-        status.surge = surge as u32;
-
-        let in_service = self.members().filter(|it| it.is_in_service()).count();
-        let mut budget = (pace.max_unavailable + in_service).saturating_sub(self.replicas());
-        let mut room = pace.max_unavailable.saturating_sub(busy.len());
-        if surge > 0 {
-            let joined = staying().filter(|it| it.record.has_joined()).count();
-            room = room.min(joined.saturating_sub(self.replicas() + draining));
-        }
-        let mut place = busy.first().map(|it| domain(it));
-        let (mut taken, mut refused) = (Vec::new(), Vec::new());
-        let may_take = hindrance.is_none() && unproven.is_none_or(|it| !it.record.has_joined());
-        for member in due.iter().filter(|it| {
-            may_take && it.binding.renewal.is_none() && it.record.running_install().is_none()
-        }) {
-            let is_free = !member.is_ready();
-            // The end of a rollout is known only once every host that is left has been judged.
-            let is_idle = busy.is_empty() && taken.is_empty();
-            if !is_idle
-                && (room == 0
-                    || (budget == 0 && !is_free)
-                    || place.is_some_and(|it| it != domain(member)))
-            {
-                continue;
-            }
-            if let Some(why) = self.objection(member).filter(|_| surge == 0) {
-                refused.push(format!("{}: {why}", member.node_name));
-                continue;
-            }
-            let is_safe = surge > 0
-                || member.node.is_none_or(|node| !node.is_ready || self.roster.can_lose(node));
-            if room > 0 && (budget > 0 || is_free) && is_safe && self.takes_turn(member, plan) {
-                let renewal = Renewal { rollout: Some(number), ..Renewal::default() };
-                self.advance(member, &renewal, RenewalStep::Draining, plan);
-                (room, budget, place) =
-                    (room - 1, budget - usize::from(!is_free), Some(domain(member)));
-                taken.push(*member);
-            }
-        }
-
-        let names = |all: &[&Member<'_>]| {
-            Vec::from_iter(all.iter().take(5).map(|it| it.node_name.as_str())).join(", ")
-        };
-        let at_work = [busy, taken].concat();
-        let out = Vec::from_iter(self.members().filter(|it| !it.is_in_service()));
-        status.message = text::plain(&match (hindrance, unproven) {
-            _ if !at_work.is_empty() => format!(
-                "{} to go after {}",
-                due.iter()
-                    .filter(|it| !at_work.iter().any(|other| std::ptr::eq(*other, **it)))
-                    .count(),
-                names(&at_work)
-            ),
-            (_, Some(new)) => format!("it waits for the Node {} to be Ready", new.node_name),
-            (Some(why), None) => why,
-            (None, None) if due.is_empty() => {
-                let left = if resting.is_empty() {
-                    String::new()
-                } else {
-                    format!(", but for those in maintenance: {}", names(&resting))
-                };
-                return end(
-                    status,
-                    RolloutState::Completed,
-                    &format!("every host is up to date{left}"),
-                );
-            }
-            (None, None) if refused.len() == due.len() => {
-                let count = refused.len();
-                return end(
-                    status,
-                    RolloutState::Stopped,
-                    &format!("{count} cannot be reimaged; {}", refused[0]),
-                );
-            }
-            (None, None) if surge > 0 => "it waits for spares to join".into(),
-            (None, None) if out.is_empty() => {
-                "it waits for the pool to have all its hosts, and the cluster all its servers"
-                    .into()
-            }
-            (None, None) => format!(
-                "it waits, as no more hosts may be out of service than these: {}",
-                names(&out)
-            ),
-        });
-    }
-
-    /// Why `member` cannot be reimaged in place until an operator acts.
-    fn objection(&self, member: &Member<'_>) -> Option<String> {
-        let servers = self.roster.nodes().iter().filter(|node| node.is_server).count();
-        if member.is_server() && member.is_ready() && servers < 3 {
-            return Some("the cluster would be down without it; have three servers, or roll out with a spare".into());
-        }
-        self.check_reimage(member).err().map(|why| why.0)
     }
 }

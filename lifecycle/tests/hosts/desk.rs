@@ -50,6 +50,7 @@ impl Desk {
         let status = json!({"image": world.profile().image.clone().unwrap(), "conditions": ready});
         let spec = json!({"image": {"url": "", "checksum": ""}});
         let surroundings = Surroundings {
+            classes: Vec::new(),
             infra_env: read(
                 json!({"metadata": {"name": "lab"}, "spec": {"installProfileRef": {"name": "os"}}}),
             ),

@@ -66,17 +66,33 @@ fn a_resident_restarts_and_reimages_but_nothing_replaces_a_host_that_cannot_be_f
 }
 
 #[test]
-fn nothing_is_repaired_behind_a_dead_switch_while_blind_or_in_maintenance() {
-    for (case, why) in ["3 of the cluster's 6 Nodes are not Ready", "API does not answer", ""]
-        .into_iter()
-        .enumerate()
+fn nothing_is_repaired_behind_a_dead_switch_while_blind_in_maintenance_or_on_a_backups_word() {
+    for (case, why) in [
+        "3 of the cluster's 6 Nodes are not Ready",
+        "API does not answer",
+        "",
+        "comes from a backup",
+    ]
+    .into_iter()
+    .enumerate()
     {
         let mut world = repairing(6, 6);
         world.sicken(0, 2);
         match case {
             0 => [1, 2].into_iter().for_each(|index| world.sicken(index, 2)),
             1 => world.clusters[0].is_cut_off = true,
-            _ => world.maintain(0, true),
+            2 => world.maintain(0, true),
+            _ => {
+                // It was reinstalled after the backup, so its resident is refused.
+                world.hosts[0].disk.as_mut().unwrap().install = "later".into();
+                let (now, agent) = (world.now, &mut world.hosts[0].agent);
+                let request = muster_lifecycle::Request::of(agent);
+                muster_lifecycle::restore(
+                    &mut agent.status.as_mut().unwrap().record,
+                    &request,
+                    now,
+                );
+            }
         }
         world.run(40);
         assert_has(&withheld(&mut world), why);

@@ -177,3 +177,18 @@ fn three_servers_roll_singly_and_a_lone_one_needs_a_spare() {
         assert_eq!(world.clusters[1].founders.len(), 1);
     }
 }
+
+#[test]
+fn a_rollout_that_waits_for_a_host_says_why_it_cannot_take_that() {
+    let mut world = World::with_workers(2, 2);
+    world.roll_out("p", "next", json!({}));
+    while !world.hosts[0].agent.record().unwrap().is_rebound() {
+        world.settle_in(1);
+    }
+    world.hosts[0].agent.spec.approved = false;
+    world.run(31);
+    assert_eq!(world.rollout("p").0, Stopped);
+    world.roll_out("p", "next", json!({}));
+    world.run(1);
+    assert_has(&world.rollout("p").1, "these: h0. It cannot reimage h0: the host is not approved");
+}

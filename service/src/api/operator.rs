@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use kube::api::{Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use muster_assisted_api::resources::{Agent, BareMetalHost, InfraEnv, InstallProfile};
 use muster_lifecycle::bare_metal::is_paired_with;
 use muster_lifecycle::managers;
 use muster_lifecycle::operator::{self, Intent, Proposal, Surroundings};
+use muster_lifecycle::statuses::classification::LABEL_PREFIX;
 use serde_json::{Value, json};
 
 use crate::platform::k8s;
@@ -48,6 +49,11 @@ async fn surroundings(
     if let Some(name) = agent.paired_with() {
         let host = k8s::namespaced_api::<BareMetalHost>(client, agent).get_opt(name).await?;
         surroundings.bare_metal_host = host.filter(|host| is_paired_with(host, agent));
+    }
+    if agent.labels().keys().any(|key| key.starts_with(LABEL_PREFIX)) {
+        // One who may not read them still decides, and the service applies them.
+        let classes = k8s::namespaced_api(client, agent).list(&ListParams::default()).await;
+        surroundings.classes = classes.map(|list| list.items).unwrap_or_default();
     }
     Ok(surroundings)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// One rollout that an operator asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 pub struct RolloutRequest {
     /// Any text. A rollout begins whenever it differs from the last.
     #[schemars(length(min = 1, max = 200))]
@@ -16,10 +16,10 @@ pub struct RolloutRequest {
     #[schemars(range(min = 1, max = 5000))]
     pub max_unavailable: Option<u32>,
     /// Install spares first where there are some, and then release outdated hosts.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub use_spares: bool,
     /// Reimage the hosts that are up to date too, as for new user data or join commands.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub all: bool,
     /// The checksum that the profile's image must have.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -10,7 +10,7 @@ use super::policy::Pace;
 use super::renew::Keeper;
 use super::rollout::{end, is_due, is_rolled};
 use super::roster::Member;
-use super::{PoolsPlan, fit};
+use super::{Action, PoolsPlan, fit};
 use crate::clusters::release::Version;
 
 /// How many hosts a message names.
@@ -93,9 +93,16 @@ impl<'a> Keeper<'a, '_> {
         let surge = within_reach.min(pace.max_unavailable).min(due.len() + draining);
         status.surge = surge as u32;
 
-        let in_service = self.members().filter(|it| it.is_in_service()).count();
+        // Their records say so only in the next round.
+        let has_rejoined = |it: &&&Member<'_>| {
+            it.record.is_at(RenewalStep::Installing)
+                && it.record.maintenance.is_none()
+                && it.node.is_some_and(|node| node.is_ready && !node.is_cordoned)
+        };
+        let rejoined = busy.iter().filter(has_rejoined).count();
+        let in_service = self.members().filter(|it| it.is_in_service()).count() + rejoined;
         let mut budget = (pace.max_unavailable + in_service).saturating_sub(self.replicas());
-        let mut room = pace.max_unavailable.saturating_sub(busy.len());
+        let mut room = pace.max_unavailable.saturating_sub(busy.len() - rejoined);
         if surge > 0 {
             let joined = staying().filter(|it| it.record.has_joined()).count();
             room = room.min(joined.saturating_sub(self.replicas() + draining));
@@ -125,6 +132,7 @@ impl<'a> Keeper<'a, '_> {
             if room > 0 && (budget > 0 || is_free) && is_safe && self.takes_turn(member, plan) {
                 let renewal = Renewal { rollout: Some(number), ..Renewal::default() };
                 self.advance(member, &renewal, RenewalStep::Draining, plan);
+                plan.actions.extend(member.node.map(|node| Action::Cordon(node.name.clone())));
                 (room, budget, place) =
                     (room - 1, budget - usize::from(!is_free), Some(domain(member)));
                 taken.push(*member);

@@ -76,10 +76,11 @@ fn play(world: &mut World, happening: Happening) {
 fn serving(world: &World, pool: &str) -> Vec<usize> {
     let serves = |index: &usize| {
         let record = world.hosts[*index].agent.record().unwrap();
-        let is_free = record
-            .binding
-            .as_ref()
-            .is_some_and(|it| it.pool == pool && it.renewal.is_none() && it.leaving.is_none());
+        let is_free = record.binding.as_ref().is_some_and(|it| {
+            it.pool == pool
+                && it.renewal.as_ref().is_none_or(|it| it.step == RenewalStep::Installing)
+                && it.leaving.is_none()
+        });
         let name = format!("h{index}");
         is_free
             && record.maintenance.is_none()

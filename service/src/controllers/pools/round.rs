@@ -26,7 +26,7 @@ const BUSY: Duration = Duration::from_secs(2);
 const RESYNC: Duration = Duration::from_secs(30);
 
 /// The changes that come within this long of a round share the next one. It is shorter after a round that has
-/// changed something, which usually makes the next step possible.
+/// changed something, which usually makes the next step possible, and while a host is out of service for a renewal.
 const PAUSE: Duration = Duration::from_secs(1);
 const SHORT_PAUSE: Duration = Duration::from_millis(200);
 
@@ -100,10 +100,10 @@ impl Pools {
         if (!is_acting || view.is_current(client).await?) && platform.replicas.is_leader() {
             has_changed = self.carry_out(&view, workload.as_deref().ok(), plan).await?;
         }
-        let pause = if has_changed { SHORT_PAUSE } else { PAUSE };
-        tokio::time::sleep(pause).await;
         let is_renewing =
             hosts.iter().any(|agent| agent.binding().is_some_and(|it| it.renewal.is_some()));
+        let pause = if has_changed || is_renewing { SHORT_PAUSE } else { PAUSE };
+        tokio::time::sleep(pause).await;
         let is_busy = is_acting || needs_pods || is_renewing || seen.is_err();
         Ok(Action::requeue(if is_busy { BUSY } else { RESYNC } - pause))
     }

@@ -52,7 +52,7 @@ fn every_command_and_flag_exists() {
             for word in &words {
                 if word.starts_with("--") {
                     let flag = word.split('=').next().unwrap();
-                    let is_listed = help.split_whitespace().any(|listed| listed == flag);
+                    let is_listed = help.split([' ', '\n', '[']).any(|listed| listed == flag);
                     assert!(is_listed, "{name}: {line} has the flag {flag}");
                 } else if help.contains("\nCommands:") && !word.starts_with('-') {
                     command.push(*word);
@@ -75,7 +75,7 @@ fn every_manifest_is_accepted() {
             "spec" => {
                 "apiVersion: agent-install.openshift.io/v1beta1\nkind: InfraEnv\nmetadata: {name: part}\n"
             }
-            "  autoscaling" => {
+            "  autoscaling" | "  rollout" => {
                 "apiVersion: muster.internal/v1\nkind: NodePool\nmetadata: {name: part}\nspec:\n  clusterName: a\n  installProfileRef: {name: a}\n"
             }
             _ => "",

@@ -128,9 +128,8 @@ fn two_hosts_with_no_bmc_roll_to_the_next_image_while_a_deployment_answers() {
         eprintln!("the resident's peak is {memory} KiB");
     }
     assert_eq!(site.status(&agents[1])["inventory"]["boot"]["secureBootState"], "Enabled");
-    assert!(
-        vms[0].console().contains("kexec") && !vms[1].console().contains("kexec_core: Starting")
-    );
+    // The other has no UEFI, and so only kexec.
+    assert!(vms[1].console().contains("\"Muster discovery\""));
 }
 
 #[test]

@@ -10,7 +10,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench_site import cpu_seconds, daemon, enter_new_folder, make_infra_env, run, start_service, wait_for
+from bench_site import (
+    cpu_seconds,
+    daemon,
+    enter_new_folder,
+    make_infra_env,
+    run,
+    start_service,
+    wait_for,
+)
 
 AT_ONCE = 10
 TARGET_SECONDS = 2

@@ -19,13 +19,17 @@ pub struct Server {
     pub vm: Option<Vm>,
     pub power_ons: usize,
     has_cd: bool,
+    /// What the emulator last said. A machine that a test has killed stays dead until that has been off.
+    is_on: bool,
 }
 
 impl Server {
     fn follow(&mut self, system: &Value) {
         let iso = system["boot_image"]["Cd"][0].as_str().filter(|_| system["boot_device"] == "Cd");
-        match (&mut self.vm, system["power_state"] == "On") {
+        let was_on = std::mem::replace(&mut self.is_on, system["power_state"] == "On");
+        match (&mut self.vm, self.is_on) {
             (_, false) => self.vm = None,
+            (None, true) if was_on => {}
             (None, true) => {
                 let machine = iso.map_or(self.machine.clone(), |iso| {
                     self.machine.clone().with_cd(Path::new(iso))
@@ -71,7 +75,13 @@ pub fn start_emulator(site: &Site, machine: Machine) -> (Daemon, Arc<Mutex<Serve
     );
     std::fs::write(folder.join("config"), config).unwrap();
 
-    let server = Arc::new(Mutex::new(Server { machine, vm: None, power_ons: 0, has_cd: false }));
+    let server = Arc::new(Mutex::new(Server {
+        machine,
+        vm: None,
+        power_ons: 0,
+        has_cd: false,
+        is_on: false,
+    }));
     let (listener, followed) =
         (TcpListener::bind("127.0.0.1:8001").unwrap(), Arc::downgrade(&server));
     std::thread::spawn(move || {

@@ -90,7 +90,11 @@ impl<'a> Keeper<'a, '_> {
         } else {
             0
         };
-        let surge = within_reach.min(pace.max_unavailable).min(due.len() + draining);
+        // Spares and reimaged hosts together are all that a bad image may cost.
+        let extra = staying().count().saturating_sub(self.replicas());
+        let allowed =
+            pace.max_unavailable.saturating_sub(self.members().filter(|it| is_rolled(it)).count());
+        let surge = within_reach.min(allowed.max(extra)).min(due.len() + draining);
         status.surge = surge as u32;
 
         // Their records say so only in the next round.
@@ -102,7 +106,8 @@ impl<'a> Keeper<'a, '_> {
         let rejoined = busy.iter().filter(has_rejoined).count();
         let in_service = self.members().filter(|it| it.is_in_service()).count() + rejoined;
         let mut budget = (pace.max_unavailable + in_service).saturating_sub(self.replicas());
-        let mut room = pace.max_unavailable.saturating_sub(busy.len() - rejoined);
+        let joining = self.members().filter(is_new).filter(|it| !it.record.has_joined()).count();
+        let mut room = pace.max_unavailable.saturating_sub(busy.len() - rejoined + joining);
         if surge > 0 {
             let joined = staying().filter(|it| it.record.has_joined()).count();
             room = room.min(joined.saturating_sub(self.replicas() + draining));

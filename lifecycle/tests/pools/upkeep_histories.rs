@@ -97,7 +97,7 @@ fn no_history_exceeds_the_budget_loses_quorum_or_spreads_a_bad_image() {
         cases: 40,
         rng_seed: RngSeed::Fixed(16),
         failure_persistence: None,
-        max_shrink_iters: 100,
+        max_shrink_iters: 0,
         ..Config::default()
     };
     let reached = RefCell::new([0; 4]);
@@ -113,7 +113,18 @@ fn no_history_exceeds_the_budget_loses_quorum_or_spreads_a_bad_image() {
         if has_bmcs {
             world.give_bmcs();
         }
+        // A Machine that has lost its host gets the pool's present image, with or without a rollout.
+        let mut successors = Vec::new();
+        let staying = |world: &World| {
+            let bindings = world.hosts.iter().filter_map(|host| host.agent.binding());
+            Vec::from_iter(
+                bindings
+                    .filter(|it| it.pool == "workers" && it.leaving.is_none())
+                    .map(|it| it.machine.clone()),
+            )
+        };
         for happening in history {
+            let machines = staying(&world);
             let (before, was_blind) = (serving(&world, "workers"), world.clusters[1].is_cut_off);
             let renewals = |world: &World| {
                 Vec::from_iter(
@@ -122,6 +133,8 @@ fn no_history_exceeds_the_budget_loses_quorum_or_spreads_a_bad_image() {
             };
             let earlier = renewals(&world);
             play(&mut world, happening);
+            let new = staying(&world).into_iter().filter(|it| !machines.contains(it));
+            successors.extend(new.take(5_usize.saturating_sub(machines.len())));
             prop_assert!(world.clusters[1].has_quorum(), "the quorum is lost");
             let (now, mut servers) = (renewals(&world), 0);
             for (index, renewal) in
@@ -154,7 +167,12 @@ fn no_history_exceeds_the_budget_loses_quorum_or_spreads_a_bad_image() {
             });
             let by_rollout = bad.filter(|it| it.pool == "workers" && it.last_repair.is_none());
             let number = world.pools[1].rollout().map(|it| it.number);
-            let spoilt = by_rollout.filter(|it| it.rollout == number).count();
+            let spoilt = by_rollout
+                .filter(|it| {
+                    it.rollout == number
+                        && (it.kept_hostname.is_some() || !successors.contains(&it.machine))
+                })
+                .count();
             prop_assert!(spoilt <= BUDGET, "a bad image has cost {spoilt} hosts");
             reached.borrow_mut()[3] += usize::from(spoilt == BUDGET);
         }

@@ -9,6 +9,12 @@ use muster_assisted_api::text;
 
 use crate::BmcView;
 
+/// Whether `host` asks for its machine to stay off.
+pub(crate) fn is_held_off(host: &BareMetalHost) -> bool {
+    let is_hold = |key: &String| key.strip_prefix(REBOOT).is_some_and(|it| it.starts_with('/'));
+    !host.spec.online || host.is_retired() || host.annotations().keys().any(is_hold)
+}
+
 /// What the lifecycle is told of the BMC of `host`, if Muster manages that and has asked it.
 pub fn view(host: &BareMetalHost) -> Option<BmcView> {
     let status =
@@ -16,11 +22,7 @@ pub fn view(host: &BareMetalHost) -> Option<BmcView> {
     let said = status.health.clone().unwrap_or_default();
     let answers =
         status.error_type.as_deref() != Some(super::report::ErrorType::Registration.name());
-    let has_hold = host
-        .annotations()
-        .keys()
-        .any(|key| key.strip_prefix(REBOOT).is_some_and(|it| it.starts_with('/')));
-    let is_held_off = !host.spec.online || has_hold || host.is_retired();
+    let is_held_off = is_held_off(host);
     let (health, message) = match said.status.as_deref() {
         _ if !answers => {
             (Health::Unknown, format!("its BMC cannot be asked: {}", status.error_message))

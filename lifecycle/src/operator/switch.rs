@@ -8,6 +8,8 @@ use muster_assisted_api::bare_metal::REBOOT;
 use muster_assisted_api::resources::{BareMetalHost, Condition};
 use muster_assisted_api::text;
 
+use crate::bare_metal::health::is_held_off;
+
 /// What an operator asks of a machine's power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,17 +49,11 @@ pub fn power_patch(host: &BareMetalHost, switch: Switch) -> Result<Value, &'stat
 /// A warning if `host` is to be off and its BMC has not said that it is. Deleting it would end the attempts.
 pub fn unconfirmed_fence(host: &BareMetalHost) -> Option<String> {
     let status = host.status.clone().unwrap_or_default();
-    let is_held_off = !host.spec.online
-        || host.is_retired()
-        || host
-            .annotations()
-            .keys()
-            .any(|key| key.strip_prefix(REBOOT).is_some_and(|rest| rest.starts_with('/')));
     let is_confirmed = status.observed_generation == host.metadata.generation
         && !status.powered_on
         && status.error_message.is_empty()
         && status.operational_status == "OK";
-    (host.has_bmc() && is_held_off && !is_confirmed).then(|| {
+    (host.has_bmc() && is_held_off(host) && !is_confirmed).then(|| {
         let cause = Some(text::plain(&status.error_message)).filter(|why| !why.is_empty());
         format!(
             "the machine may still run: it is to be off, and its BMC has not confirmed that{}. Muster stops trying \

@@ -128,7 +128,9 @@ impl<'a> Keeper<'a, '_> {
             {
                 continue;
             }
-            if let Some(why) = self.objection(member).filter(|_| surge == 0) {
+            if surge == 0
+                && let Some(why) = self.objection(member)
+            {
                 refused.push(format!("{}: {why}", member.node_name));
                 continue;
             }

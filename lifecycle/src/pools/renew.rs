@@ -4,7 +4,7 @@
 
 use jiff::SignedDuration;
 use kube::ResourceExt;
-use muster_assisted_api::record::{Renewal, RenewalCause, RenewalStep};
+use muster_assisted_api::record::{NodeState, Renewal, RenewalCause, RenewalStep};
 use muster_assisted_api::resources::{NodePool, RolloutTarget};
 use muster_assisted_api::rest::Stage;
 
@@ -36,6 +36,15 @@ pub(super) type Progress = Result<String, String>;
 impl<'a, 'b> Keeper<'a, 'b> {
     pub(super) fn members(&self) -> impl Iterator<Item = &'b Member<'a>> + use<'a, 'b> {
         self.roster.members_of(self.pool)
+    }
+
+    /// Whether its Node has been down for the whole of `unhealthyTimeout`.
+    pub(super) fn has_stayed_down(&self, member: &Member<'_>) -> bool {
+        member.record.node.as_ref().is_some_and(|node| {
+            matches!(node.state, NodeState::NotReady | NodeState::Missing)
+                && self.roster.situation.now.duration_since(node.since)
+                    >= self.policy.unhealthy_timeout
+        })
     }
 
     /// Why `member` could not be reimaged, as far as that is known while its old system runs.
@@ -106,7 +115,6 @@ impl<'a, 'b> Keeper<'a, 'b> {
             }
             RenewalStep::Recalling if member.agent.is_live() => {
                 let message = self.bind_again(member, plan)?;
-                // The step may have begun long before the service could act on it.
                 match message {
                     None => Ok("Its Node is being removed".into()),
                     Some(why) => waiting(
@@ -169,13 +177,10 @@ impl<'a, 'b> Keeper<'a, 'b> {
             .filter(|it| it.record.has_joined() && it.binding.leaving.is_none())
             .count();
         let departures = plan.departures.entry(self.pool.name_any()).or_default();
-        if staying > self.pool.spec.replicas.unsigned_abs() as usize + *departures {
+        if staying > self.replicas() + *departures {
             *departures += 1;
             shrink::begin(self.roster, self.pool, member, true, plan);
             return Ok("Its Node is drained, and a spare has taken its place".into());
-        }
-        if self.target.is_none() {
-            return Ok("Its Node is drained, and its profile is not ready".into());
         }
         self.check_reimage(member).map_err(|why| why.0)?;
         if member.node.is_some_and(|node| node.is_ready && !self.roster.can_lose(node))

@@ -1,6 +1,6 @@
 //! Repairing a host whose Node stays unhealthy: a restart, then a reimage, and then a spare in its place.
 
-use muster_assisted_api::record::{NodeState, Renewal, RenewalCause, RenewalStep};
+use muster_assisted_api::record::{Renewal, RenewalCause, RenewalStep};
 use muster_assisted_api::text;
 
 use super::renew::Keeper;
@@ -26,10 +26,8 @@ impl<'a> Keeper<'a, '_> {
             // A host whose disk is still whole is left as it is once the grounds for its repair have gone.
             let is_open =
                 renewal.step != RenewalStep::Installing && member.binding.leaving.is_none();
-            let progress = match self
-                .brake()
-                .filter(|_| is_open && renewal.step == RenewalStep::Recalling)
-            {
+            let is_recalling = is_open && renewal.step == RenewalStep::Recalling;
+            let progress = match is_recalling.then(|| self.brake()).flatten() {
                 _ if member.binding.leaving.is_some() => Ok("Its host is being replaced".into()),
                 _ if is_open && !self.policy.repairs => {
                     Err("spec.management.autoRepair was switched off".into())
@@ -67,13 +65,10 @@ impl<'a> Keeper<'a, '_> {
     }
 
     fn is_unhealthy(&self, member: &Member<'_>) -> bool {
-        let has_lasted = member.record.node.as_ref().is_some_and(|node| {
-            matches!(node.state, NodeState::NotReady | NodeState::Missing)
-                && self.roster.situation.now.duration_since(node.since)
-                    >= self.policy.unhealthy_timeout
-        });
         let was_not_mended = !member.record.has_joined() && member.binding.last_repair.is_some();
-        member.is_left_alone() && !member.is_ready() && (has_lasted || was_not_mended)
+        member.is_left_alone()
+            && !member.is_ready()
+            && (self.has_stayed_down(member) || was_not_mended)
     }
 
     /// A cluster has one repair at a time.

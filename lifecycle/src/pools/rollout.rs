@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
-use muster_assisted_api::record::{NodeState, RenewalCause, RenewalStep};
+use muster_assisted_api::record::{RenewalCause, RenewalStep};
 use muster_assisted_api::resources::{
     NodePool, NodePoolStatus, RolloutState, RolloutStatus, RolloutTarget,
 };
@@ -221,14 +221,12 @@ impl Keeper<'_, '_> {
             .record
             .bound_install()
             .filter(|_| member.binding.rollout == Some(number) && member.is_left_alone())?;
-        let is_down = member.record.node.as_ref().is_some_and(|node| {
-            matches!(node.state, NodeState::NotReady | NodeState::Missing)
-                && now.duration_since(node.since) >= self.policy.unhealthy_timeout
-        });
         let why = match install.stage {
             _ if member.is_ready() => return None,
             Stage::Failed => format!("its install failed: {}", install.info),
-            Stage::Done if is_down => "its Node has joined, and is not Ready any more".into(),
+            Stage::Done if self.has_stayed_down(member) => {
+                "its Node has joined, and is not Ready any more".into()
+            }
             Stage::Done => return None,
             _ if now.duration_since(install.stage_start_time) < self.policy.startup_timeout => {
                 return None;

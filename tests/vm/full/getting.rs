@@ -49,6 +49,7 @@ fn the_package_installs_a_host_and_runs_there_under_systemd() {
     Command::new("dpkg-deb").args(["--extract", &built]).arg(folder.path("root")).succeed();
     // Looked for here, as the lab's Debian installs no documentation.
     let extras = "test -s man/man1/muster-host-approve.1.gz -a -s man/man1/muster-agent-write.1.gz \
+        -a -s muster/alerts.yaml -a -s muster/dashboard.json \
         -a -s bash-completion/completions/muster && grep -c GPL doc/muster/copyright.live-image && grep ^rustls doc/muster/copyright.crates";
     Command::new("sh").args(["-c", extras]).current_dir(folder.path("root/usr/share")).succeed();
     let (mut site, image) = without_checkout(&folder.path("root/usr/bin"));

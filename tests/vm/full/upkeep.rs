@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::networks::static_infra_env;
 use super::nodes::boot_disk_after_install;
 use crate::lab::{
-    Daemon, Disk, Firmware, Machine, Run, Site, Vm, eventually, eventually_says, release_folder,
+    Daemon, Disk, Firmware, HOST, Machine, Run, Site, Vm, eventually, eventually_says,
+    release_folder,
 };
 use crate::vm::sushy::{UUID, bare_metal_host, start_emulator};
 
@@ -60,6 +62,14 @@ fn two_hosts_with_no_bmc_roll_to_the_next_image_while_a_deployment_answers() {
         if number == 1 { machine.with_disk(&data, "scsi-hd,serial=DATA") } else { machine }
     });
     site.patch("installprofile/debian", json!({"rootDeviceHints": {"deviceName": "/dev/vda"}}));
+    // The address that DHCP would give too, so that only the prefix tells them apart.
+    let ipv4 = json!({"enabled": true, "address": [{"ip": "10.0.2.15", "prefix-length": 25}]});
+    let route =
+        json!({"destination": "0.0.0.0/0", "next-hop-address": HOST, "next-hop-interface": "eno1"});
+    let port = json!({"name": "eno1", "type": "ethernet", "state": "up", "ipv4": ipv4});
+    let network = json!({"interfaces": [port], "routes": {"config": [route]}});
+    static_infra_env(&site, &[("eno1", &machines[0].mac())], network);
+    site.patch("infraenv/lab", json!({"agentApproval": {"autoApprove": true}}));
     let iso = site.download_iso("lab");
     let live =
         machines.each_ref().map(|it| it.clone().with_cd(&iso).with(Vm::PAUSE_AT_REBOOT).power_on());
@@ -128,6 +138,8 @@ fn two_hosts_with_no_bmc_roll_to_the_next_image_while_a_deployment_answers() {
         eprintln!("the resident's peak is {memory} KiB");
     }
     assert_eq!(site.status(&agents[1])["inventory"]["boot"]["secureBootState"], "Enabled");
+    let reported = site.status(&agents[0])["inventory"]["interfaces"][0]["ipV4Addresses"].take();
+    assert_eq!(reported, json!(["10.0.2.15/25"]));
     // The other has no UEFI, and so only kexec.
     assert!(vms[1].console().contains("\"Muster discovery\""));
 }

@@ -6,12 +6,12 @@
 ARG BASE=debian:stable-slim
 FROM ${BASE}
 
-# OS images are fetched over HTTPS.
-RUN test -e /etc/ssl/certs/ca-certificates.crt || { \
-        apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*; }
+# OS images are fetched over HTTPS, and IPMI is spoken by ipmitool.
+RUN test -e /etc/ssl/certs/ca-certificates.crt && command -v ipmitool || { \
+        apt-get update && apt-get install -y --no-install-recommends ca-certificates ipmitool && rm -rf /var/lib/apt/lists/*; }
 
 COPY target/release/muster /usr/lib/muster/muster
-COPY target/release/muster-resident /usr/lib/muster/muster-resident
+COPY target/release/muster-resident target/release/muster-resident-aarch6[4] /usr/lib/muster/
 COPY target/release/muster-base-image /usr/lib/muster/muster-base-image
 COPY LICENSE /usr/share/doc/muster/LICENSE
 RUN chmod -R a+rX /usr/lib/muster && ln -s ../lib/muster/muster /usr/bin/muster && muster --version \

@@ -84,9 +84,11 @@ link_tools() {
     done
 }
 
+least_rust() { sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }
+
 need_rust() {
     local least found folder
-    least=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+    least=$(least_rust)
     found=$(cargo --version 2>/dev/null | cut -d' ' -f2) || true
     [[ -z $found ]] || ! printf '%s\n' "$least" "$found" | sort -CV || return 0
     folder=$(from_conda_forge rust "rust>=$least") || fail "install Rust $least or newer, for instance with rustup"
@@ -110,6 +112,8 @@ from_debian() (
         cd "$folder" || exit
         apt-get download -qq "$1" >&2 || { as_root apt-get update -qq && apt-get download -qq "$1"; } >&2
         dpkg-deb --extract "$1"_*.deb .
+        mkdir -p usr/bin
+        find "$folder" -path "*/sbin/$2" -exec ln -s {} usr/bin/ \;
     fi
     link_tools "$folder/usr" "$2"
 )

@@ -4,16 +4,36 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 use muster_assisted_api::config::{AgentConfig, CONFIG_VERSION};
+use muster_assisted_api::static_network::{StaticNetwork, TAKEN_OVER, TAKEN_OVER_PATH};
 use muster_assisted_api::text;
 
 use crate::file::read_bounded;
+use crate::live::Live;
 
 const LARGEST: u64 = 16 << 20;
 
 pub fn load(path: &Path) -> anyhow::Result<AgentConfig> {
-    read_bounded(path, LARGEST).and_then(|bytes| parse(&bytes)).with_context(|| {
-        format!("cannot use {}; make it with `muster infraenv config`", path.display())
-    })
+    let mut config =
+        read_bounded(path, LARGEST).and_then(|bytes| parse(&bytes)).with_context(|| {
+            format!("cannot use {}; make it with `muster infraenv config`", path.display())
+        })?;
+    if let Some(bytes) = Live::detect().and_then(|_| std::fs::read(TAKEN_OVER_PATH).ok()) {
+        match serde_json::from_slice(&bytes) {
+            Ok(network) => add_taken_over(&mut config, network),
+            Err(error) => {
+                tracing::warn!("the network that this machine had cannot be read: {error}")
+            }
+        }
+    }
+    Ok(config)
+}
+
+/// An NMStateConfig for the same port comes first.
+fn add_taken_over(config: &mut AgentConfig, network: StaticNetwork) {
+    let macs = Vec::from_iter(network.interfaces.iter().map(|port| port.mac_address.clone()));
+    if !config.static_networks.iter().any(|it| it.is_for(&macs)) {
+        config.static_networks.push(StaticNetwork { name: TAKEN_OVER.into(), ..network });
+    }
 }
 
 fn parse(bytes: &[u8]) -> anyhow::Result<AgentConfig> {

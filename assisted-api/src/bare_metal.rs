@@ -19,6 +19,9 @@ pub const ROLE: &str = "bmac.agent-install.openshift.io/role";
 /// Restarts the machine once, and is then removed. With a `/suffix` it keeps the machine off for as long as it is there.
 pub const REBOOT: &str = "reboot.metal3.io";
 
+/// Has a machine without a BMC woken over the network once, and is then removed.
+pub const WAKE: &str = "muster.internal/wake";
+
 /// The same as `spec.eraseOnce`.
 pub const ERASE_ONCE: &str = "muster.internal/erase-once";
 

@@ -77,6 +77,9 @@ pub struct InstallOrder {
     pub install_id: String,
     /// The disk to write.
     pub warrant: Warrant,
+    /// A second one, to be one RAID 1 array with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Warrant>,
 }
 
 /// The argument of an erase step.
@@ -119,6 +122,9 @@ pub enum FirstBootKind {
 pub struct InstallBundle {
     /// The checksum of the image as the service serves it.
     pub image_checksum: String,
+    /// The processors that it was chosen for. Without this, they are x86-64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<String>,
     /// Who reads the rest.
     pub first_boot: FirstBootKind,
     /// The host's name.

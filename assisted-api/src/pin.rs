@@ -78,6 +78,11 @@ pub struct PinnedDisk {
     pub fingerprint: String,
 }
 
+/// The ids of `disks`, for a message.
+pub fn ids<'a>(disks: impl Iterator<Item = &'a PinnedDisk>) -> String {
+    Vec::from_iter(disks.map(|disk| disk.id.as_str())).join(" and ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::DiskIdentity;

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use crate::config::Secret;
 use crate::orders::{FirstBootKind, ImageFile, Warrant};
 
-/// The architecture of every ISO and image so far, and so that of an order which names none.
+/// The architecture of an order, or of a release's program, that names none.
 pub const DEFAULT_ARCHITECTURE: &str = "x86_64";
 
 /// What to write where, and how it is to start.
@@ -13,7 +13,7 @@ pub const DEFAULT_ARCHITECTURE: &str = "x86_64";
 pub struct InstallPlan {
     /// The id to leave on the disks.
     pub install_id: Uuid,
-    /// The only disks that may be written.
+    /// The only disks that may be written. Two are a mirror.
     pub targets: Vec<Warrant>,
     /// What they are to hold.
     pub payload: Payload,

@@ -26,6 +26,9 @@ pub struct SystemReport {
     pub disks: Vec<DiskReport>,
     /// The network ports that have a link.
     pub links: Vec<String>,
+    /// The RAID arrays that run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arrays: Vec<ArrayReport>,
     /// Why it has no way back to the discovery image, if it has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cannot_return: Option<String>,
@@ -44,6 +47,17 @@ pub struct DiskReport {
     /// What it says is wrong with it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<String>,
+}
+
+/// One of Linux's RAID arrays.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct ArrayReport {
+    /// The kernel's name for it.
+    pub name: String,
+    /// Whether one of its disks is missing, has failed or is being rebuilt.
+    pub is_degraded: bool,
 }
 
 /// All that a resident can be told.

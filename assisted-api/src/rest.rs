@@ -56,6 +56,8 @@ pub mod step {
     pub const KEEP_PARTITIONS: &str = "muster-keep-partitions";
     /// Another such part: the bundle's `keeps_route`.
     pub const KEPT_ROUTE: &str = "muster-kept-route";
+    /// Another such part: the order's `mirror`.
+    pub const MIRROR: &str = "muster-mirror";
 }
 
 /// The body of an enrolment.

@@ -3,6 +3,12 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// Where a machine that was taken over has its [`StaticNetwork`]: in the live image, and in the installed system.
+pub const TAKEN_OVER_PATH: &str = "/etc/muster/network.v1.json";
+
+/// The name of the network in that file. No NMStateConfig can have it.
+pub const TAKEN_OVER: &str = "(taken over)";
+
 /// One NMStateConfig, as an ISO carries it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StaticNetwork {

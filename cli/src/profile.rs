@@ -65,6 +65,12 @@ struct Create {
     /// sha256:HEX, sha512:HEX, or the URL of a sums file. Only an oci:// image needs none
     #[arg(long, value_name = "SUM")]
     checksum: Option<String>,
+    /// The image for arm64 hosts, where --image is for x86-64 ones. The same login is used for both
+    #[arg(long, value_name = "URL")]
+    arm64_image: Option<String>,
+    /// Its checksum
+    #[arg(long, value_name = "SUM", requires = "arm64_image")]
+    arm64_checksum: Option<String>,
     /// The Secret with the login to the image's registry, as `kubectl create secret docker-registry` makes it
     #[arg(long, value_name = "NAME")]
     pull_secret: Option<String>,
@@ -80,6 +86,9 @@ struct Create {
     /// Which disk to take where none is named, as in rootDeviceHints: model=BOSS, minSizeGigabytes=400, rotational=false
     #[arg(long, value_name = "KEY=VALUE", value_parser = hint)]
     disk_hint: Vec<(String, Value)>,
+    /// A second disk, to be one RAID 1 array with the first. It is described as in --disk-hint
+    #[arg(long, value_name = "KEY=VALUE", value_parser = hint)]
+    mirror_disk_hint: Vec<(String, Value)>,
     /// One more argument for the installed system's kernel. It can be repeated
     #[arg(long, value_name = "ARGUMENT")]
     kernel_argument: Vec<String>,
@@ -87,7 +96,7 @@ struct Create {
     #[arg(long, value_name = "ARGUMENT")]
     delete_kernel_argument: Vec<String>,
     /// Let this check of the image hold no host back. It can be repeated
-    #[arg(long, value_name = "CHECK", value_parser = ["architecture", "drivers", "first-boot"])]
+    #[arg(long, value_name = "CHECK", value_parser = ["architecture", "drivers", "first-boot", "mirror"])]
     skip_check: Vec<String>,
     /// Give its hosts the resident, which reports their health and can bring them back to discovery with no BMC
     #[arg(long)]
@@ -166,8 +175,25 @@ impl Create {
             objects.add::<Secret>(&name, json!({"stringData": {"userData": text}}));
             spec["userDataRef"] = json!({"name": name});
         }
-        if !self.disk_hint.is_empty() {
-            spec["rootDeviceHints"] = Map::from_iter(self.disk_hint.clone()).into();
+        if let Some(url) = &self.arm64_image {
+            let is_in_registry = ImageSource::name_in_registry(url).is_some();
+            ensure!(
+                is_in_registry || self.arm64_checksum.is_some(),
+                "give --arm64-checksum; only an oci:// image needs none"
+            );
+            let mut arm =
+                ImageSource::new(url.clone(), self.arm64_checksum.clone().unwrap_or_default());
+            arm.pull_secret_ref = serde_json::from_value(json!(
+                image.get("pullSecretRef").filter(|_| is_in_registry)
+            ))?;
+            spec["arm64Image"] = json!(arm);
+        }
+        for (field, hints) in
+            [("rootDeviceHints", &self.disk_hint), ("mirrorDeviceHints", &self.mirror_disk_hint)]
+        {
+            if !hints.is_empty() {
+                spec[field] = Map::from_iter(hints.clone()).into();
+            }
         }
         if self.resident {
             spec["resident"] = true.into();
@@ -255,7 +281,9 @@ async fn await_image(site: &Site, name: &str, was_replaced: bool) -> anyhow::Res
         let object = site.api::<InstallProfile>().get_opt(name).await?.context("it was deleted")?;
         if let Ok(image) = muster_lifecycle::Profile::of(&object).image {
             spinner.finish_and_clear();
-            return print(&describe(&image, &object));
+            let arm = object.status.as_ref().and_then(|it| it.arm64_image.as_ref());
+            let arm = arm.map(|image| format!("For arm64 hosts:\n{}", describe(image, &object)));
+            return print(&(describe(&image, &object) + &arm.unwrap_or_default()));
         }
         let status =
             object.status.filter(|it| it.observed_generation == object.metadata.generation);

@@ -40,6 +40,12 @@ pub(crate) struct Arguments {
     /// The URL that BMCs and iPXE dial, if they are on another network than the hosts
     #[arg(long, value_name = "URL")]
     media_advertise: Option<String>,
+    /// Answer network boots on this interface, by proxy DHCP, TFTP and HTTP. It hands out no address. It can be repeated
+    #[arg(long, value_name = "INTERFACE", value_delimiter = ',')]
+    netboot: Vec<String>,
+    /// The port of UEFI HTTP boot on that interface
+    #[arg(long, value_name = "PORT", default_value_t = Options::NETBOOT_HTTP_PORT)]
+    netboot_http_port: u16,
     /// The base image's folder [default: beside this program, else built on first use]
     #[arg(long, value_name = "DIR", env = "MUSTER_BASE_IMAGE")]
     base_image: Option<PathBuf>,
@@ -107,6 +113,8 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     options.advertise = arguments.advertise;
     options.media_listen = arguments.media_listen;
     options.media_advertise = arguments.media_advertise;
+    options.netboot = BTreeSet::from_iter(arguments.netboot).into_iter().collect();
+    options.netboot_http_port = arguments.netboot_http_port;
     options.base_images = match arguments.base_image {
         Some(folder) => vec![folder],
         None => image::find_or_build(&options.base_image_absence),

@@ -70,7 +70,11 @@ impl CommandLine {
     }
 
     pub(crate) fn grub_slot(&self) -> Vec<u8> {
-        fill_slot(self.join(|argument| format!("'{argument}'")))
+        fill_slot(self.for_grub())
+    }
+
+    pub(crate) fn for_grub(&self) -> String {
+        self.join(|argument| format!("'{argument}'"))
     }
 
     fn join(&self, quote: impl Fn(&str) -> String) -> String {

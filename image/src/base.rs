@@ -5,15 +5,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use muster_assisted_api::Architecture;
 use serde::Deserialize;
 
 use crate::manifest::{MANIFEST_FILE, MANIFEST_VERSION, Manifest};
+use crate::{Medium, NetworkLoader};
 
 /// The live image with no configuration in it. It keeps its ISO open, so a rebuild in its folder does not disturb it.
 #[derive(Clone, Debug)]
 pub struct BaseImage {
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) iso: Arc<File>,
+    /// An image of the first release has none.
+    pub(crate) network_loaders: Arc<[(NetworkLoader, Medium)]>,
 }
 
 /// Why a folder gave no base image.
@@ -41,6 +45,14 @@ struct Versioned {
 }
 
 impl BaseImage {
+    /// Where the image for `architecture` is, within the folder of base images.
+    pub fn folder_for(folder: &Path, architecture: Architecture) -> PathBuf {
+        match architecture {
+            Architecture::X86_64 => folder.into(),
+            other => folder.join(other.debian()),
+        }
+    }
+
     /// Whether `folder` has one. While the first is being written, it has not.
     pub fn is_in(folder: &Path) -> bool {
         folder.join(MANIFEST_FILE).exists()
@@ -63,7 +75,15 @@ impl BaseImage {
             let reason = format!("its ISO has {size} bytes, not {}", manifest.iso_size);
             return Err(OpenError::Damaged(folder.into(), reason));
         }
-        Ok(Self { manifest: Arc::new(manifest), iso: Arc::new(iso) })
+        let network_loaders =
+            NetworkLoader::of(manifest.architecture).iter().filter_map(|loader| {
+                Some((
+                    *loader,
+                    Medium::of_file(&folder.join(loader.file()), &manifest.iso_sha256).ok()?,
+                ))
+            });
+        let network_loaders = network_loaders.collect();
+        Ok(Self { manifest: Arc::new(manifest), iso: Arc::new(iso), network_loaders })
     }
 }
 

@@ -9,10 +9,13 @@ mod base;
 mod build;
 mod manifest;
 mod medium;
+mod network;
 mod personalise;
 
 pub use arguments::KernelArgument;
 pub use base::{BaseImage, OpenError};
 pub use build::{BuildError, BuildOptions, build};
 pub use medium::Medium;
+pub use network::GRUB_ENTRY_PATH;
+use network::NetworkLoader;
 pub use personalise::{BootMedia, PersonaliseError};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use muster_assisted_api::Architecture;
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::SLOT_SIZE;
@@ -12,6 +13,8 @@ pub(crate) const MANIFEST_VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub version: u32,
+    #[serde(default)]
+    pub architecture: Architecture,
     /// A digest of all that the build read, to tell whether another would change anything.
     pub inputs: String,
     pub iso_sha256: String,
@@ -28,7 +31,8 @@ pub(crate) struct Layout {
     pub initrd: Extent,
     /// The second initrd, all zeros in the base image.
     pub overlay: Extent,
-    pub isolinux_arguments: Extent,
+    /// Only x86-64 has a BIOS.
+    pub isolinux_arguments: Option<Extent>,
     pub grub_arguments: Extent,
     /// Shim and GRUB, inside the EFI partition. An image of the first release does not say.
     #[serde(default)]
@@ -58,12 +62,15 @@ impl Manifest {
     pub(crate) fn is_consistent(&self) -> bool {
         let Layout { kernel, initrd, overlay, isolinux_arguments, grub_arguments, loaders } =
             self.layout;
-        let mut extents = vec![kernel, initrd, overlay, isolinux_arguments, grub_arguments];
-        extents.extend(loaders.into_iter().flatten());
+        let mut extents = vec![kernel, initrd, overlay, grub_arguments];
+        extents.extend(loaders.into_iter().flatten().chain(isolinux_arguments));
         extents.sort_by_key(|extent| extent.offset);
         self.iso_sha256.bytes().all(|byte| byte.is_ascii_hexdigit())
             && extents.is_sorted_by(|first, second| first.end() <= second.offset)
             && extents.iter().all(|extent| extent.end() <= self.iso_size)
-            && [isolinux_arguments, grub_arguments].iter().all(|slot| slot.size == SLOT_SIZE as u64)
+            && isolinux_arguments
+                .iter()
+                .chain([&grub_arguments])
+                .all(|slot| slot.size == SLOT_SIZE as u64)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -34,7 +35,23 @@ pub struct Medium {
 
 impl Medium {
     pub(crate) fn new(base: &BaseImage, pieces: Vec<Piece>) -> Self {
-        let mut digest = Sha256::new_with_prefix(&base.manifest.iso_sha256);
+        Self::within(Arc::clone(&base.iso), &base.manifest.iso_sha256, pieces)
+    }
+
+    /// All of a file that was built together with the ISO whose digest is `edition`.
+    pub(crate) fn of_file(path: &Path, edition: &str) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let whole = Extent { offset: 0, size: file.metadata()?.len() };
+        Ok(Self::within(file.into(), edition, vec![Piece::Base(whole)]))
+    }
+
+    /// A text that is served among the files of `base`.
+    pub(crate) fn of_text(base: &Self, text: &str) -> Self {
+        Self::within(Arc::clone(&base.base), "", vec![Piece::Bytes(text.as_bytes().into())])
+    }
+
+    fn within(base: Arc<File>, edition: &str, pieces: Vec<Piece>) -> Self {
+        let mut digest = Sha256::new_with_prefix(edition);
         for piece in &pieces {
             digest.update(piece.size().to_le_bytes());
             match piece {
@@ -43,7 +60,7 @@ impl Medium {
             }
         }
         let etag = format!("\"{}\"", hex::encode(&digest.finalize()[..16]));
-        Self { base: Arc::clone(&base.iso), pieces: pieces.into(), etag: etag.into() }
+        Self { base, pieces: pieces.into(), etag: etag.into() }
     }
 
     /// The length in bytes.

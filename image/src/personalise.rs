@@ -3,13 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::{AgentConfig, CONFIG_PATH};
 
 use crate::archive::Archive;
 use crate::arguments::CommandLine;
 use crate::manifest::Extent;
 use crate::medium::Piece;
-use crate::{BaseImage, KernelArgument, Medium};
+use crate::{BaseImage, KernelArgument, Medium, NetworkLoader};
 
 /// What a machine boots for one InfraEnv: the ISO, or over iPXE the kernel, the initrd and the command line.
 #[derive(Clone, Debug)]
@@ -19,9 +20,17 @@ pub struct BootMedia {
     initrd: Medium,
     kernel_command_line: String,
     loaders: Option<[Medium; 2]>,
+    architecture: Architecture,
+    pub(crate) grub_arguments: String,
+    pub(crate) network_loaders: Arc<[(NetworkLoader, Medium)]>,
 }
 
 impl BootMedia {
+    /// The processors that it runs on.
+    pub fn architecture(&self) -> Architecture {
+        self.architecture
+    }
+
     /// The ISO, for a CD or a USB stick.
     pub fn iso(&self) -> Medium {
         self.iso.clone()
@@ -99,12 +108,17 @@ impl BaseImage {
                 limit: layout.overlay.size,
             });
         }
-        let patches = vec![
+        let mut patches = vec![
             (layout.overlay.offset, Arc::clone(&overlay)),
-            (layout.isolinux_arguments.offset, command_line.isolinux_slot().into()),
             (layout.grub_arguments.offset, command_line.grub_slot().into()),
         ];
+        patches.extend(
+            layout.isolinux_arguments.map(|it| (it.offset, command_line.isolinux_slot().into())),
+        );
         Ok(BootMedia {
+            architecture: self.manifest.architecture,
+            grub_arguments: command_line.for_grub(),
+            network_loaders: Arc::clone(&self.network_loaders),
             iso: Medium::new(self, patched(self.manifest.iso_size, patches)),
             kernel: Medium::new(self, vec![Piece::Base(layout.kernel)]),
             initrd: Medium::new(self, vec![Piece::Base(layout.initrd), Piece::Bytes(overlay)]),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, bail, ensure};
+use muster_assisted_api::record::MirrorSupport;
 
 use crate::kernel::module_name;
 
@@ -15,10 +16,16 @@ const MAX_XZ_MEMORY: u64 = 128 << 20;
 /// Bounds a name, which the cpio reader takes whole.
 const MAX_HEADER: u64 = 8 << 10;
 
+const MAX_SETTINGS: u64 = 64 << 10;
+
 #[derive(Default)]
 pub(crate) struct Listing {
     pub(crate) modules: BTreeSet<String>,
     pub(crate) has_ignition: bool,
+    has_mdadm: bool,
+    has_assembly_rules: bool,
+    refuses_unknown_arrays: bool,
+    is_dracuts: bool,
     files: usize,
 }
 
@@ -46,6 +53,19 @@ pub(crate) fn list(file: impl Read) -> Result<Listing> {
 }
 
 impl Listing {
+    pub(crate) fn mirror_support(&self, has_raid1_built_in: bool) -> MirrorSupport {
+        let has_driver = has_raid1_built_in || self.modules.contains("raid1");
+        match has_driver
+            && self.has_mdadm
+            && self.has_assembly_rules
+            && !self.refuses_unknown_arrays
+        {
+            false => MirrorSupport::Absent,
+            true if self.is_dracuts => MirrorSupport::ByArgument,
+            true => MirrorSupport::Automatic,
+        }
+    }
+
     /// Reads up to the end, or up to something that is packed, whose first byte it gives.
     fn read_archives(&mut self, input: &mut dyn BufRead) -> Result<Option<u8>> {
         loop {
@@ -63,11 +83,21 @@ impl Listing {
     fn read_archive(&mut self, input: &mut dyn BufRead) -> Result<()> {
         loop {
             let left = std::cell::Cell::new(MAX_HEADER);
-            let file = cpio::NewcReader::new(Metered(&mut *input, &left))?;
+            let mut file = cpio::NewcReader::new(Metered(&mut *input, &left))?;
             left.set(u64::MAX);
             let (path, is_last) = (file.entry().name(), file.entry().is_trailer());
             self.modules.extend(module_name(path));
             self.has_ignition |= path.ends_with("bin/ignition");
+            self.has_mdadm |= path.ends_with("bin/mdadm");
+            self.has_assembly_rules |=
+                path.ends_with("-md-raid-assembly.rules") || path.contains("-md-incremental");
+            self.is_dracuts |= path.ends_with("lib/dracut-lib.sh");
+            if path.ends_with("/mdadm.conf") {
+                let mut settings = Vec::new();
+                (&mut file).take(MAX_SETTINGS).read_to_end(&mut settings)?;
+                self.refuses_unknown_arrays |=
+                    refuses_unknown_arrays(&String::from_utf8_lossy(&settings));
+            }
             file.finish()?;
             if is_last {
                 return Ok(());
@@ -76,6 +106,15 @@ impl Listing {
             ensure!(self.files <= MAX_FILES, "it has over {MAX_FILES} files");
         }
     }
+}
+
+/// In mdadm's `AUTO` line, the first word that applies to an array's metadata decides.
+fn refuses_unknown_arrays(settings: &str) -> bool {
+    let lines = settings.lines().filter_map(|line| line.strip_prefix("AUTO"));
+    let mut words = lines.flat_map(str::split_whitespace);
+    words
+        .find(|word| matches!(word.get(1..), Some("all" | "1.x")))
+        .is_some_and(|word| word.starts_with('-'))
 }
 
 /// As [`Read::take`], with a limit that can be raised while the cpio reader holds it.

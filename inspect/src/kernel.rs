@@ -69,6 +69,7 @@ pub(crate) struct Kernel {
     library: &'static str,
     built_in: BTreeSet<String>,
     modules: BTreeSet<String>,
+    pub(crate) has_raid1_built_in: bool,
 }
 
 impl Kernel {
@@ -83,8 +84,9 @@ impl Kernel {
                 if let (Some(built_in), Some(modules)) =
                     (list("modules.builtin")?, list("modules.dep")?)
                 {
+                    let has_raid1_built_in = built_in.contains("/md/raid1.ko");
                     let (built_in, modules) = (drivers_in(&built_in)?, drivers_in(&modules)?);
-                    return Ok(Self { version, library, built_in, modules });
+                    return Ok(Self { version, library, built_in, modules, has_raid1_built_in });
                 }
             }
         }

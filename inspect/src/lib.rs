@@ -68,6 +68,7 @@ pub fn read(disk: impl ReadDisk + 'static, contents: &Contents) -> (SystemFacts,
             facts.drivers_without_firmware = unreadable
                 .attempt("the firmware", || kernel.drivers_without_firmware(root))
                 .unwrap_or_default();
+            facts.mirror = early.as_ref().map(|it| it.mirror_support(kernel.has_raid1_built_in));
             facts.kernel = Some(text::plain(&kernel.version));
             has_ignition = early.map(|it| it.has_ignition);
         }

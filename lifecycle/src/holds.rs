@@ -131,7 +131,7 @@ pub fn of_bare_metal_host(host: &BareMetalHost, hardware: Option<&Hardware>) -> 
         (
             "raid",
             is_set(&spec.raid),
-            "Muster builds no array; build it in the firmware, and remove the field",
+            "Muster builds no array from it; for RAID 1 use the Agent's spec.mirrorDisk, or build it in the firmware, and remove the field",
         ),
         ("networkData", is_set(&spec.network_data), NETWORK),
         (

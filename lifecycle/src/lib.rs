@@ -26,6 +26,7 @@ pub use host::erasure::erase_order;
 pub use host::expectation::{Expectation, hardware_of};
 pub use host::inputs::{BmcView, Context, Editors, Profile, Request};
 pub use host::install::install_order;
+pub use host::mirror::kernel_argument as mirror_argument;
 pub use host::readiness::{Assessment, Wait, WaitKind, assess};
 pub use host::readoption::{judge_readoption, resemblance};
 pub use host::recall::{check_way_back, resident_order};

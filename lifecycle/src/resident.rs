@@ -31,6 +31,8 @@ pub fn bounded(mut report: SystemReport) -> SystemReport {
         |text: &mut String| *text = text::plain(&text[..text.floor_char_boundary(LONGEST_NAME)]);
     report.disks.truncate(MAX_PARTS);
     report.links.truncate(MAX_PARTS);
+    report.arrays.truncate(MAX_PARTS);
+    report.arrays.iter_mut().for_each(|array| name(&mut array.name));
     for disk in &mut report.disks {
         disk.faults.truncate(MAX_FAULTS);
         disk.faults.iter_mut().chain([&mut disk.id]).for_each(name);

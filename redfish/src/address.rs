@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use url::Url;
 
-use crate::{Error, Result};
+use crate::{BootDevice, Error, Result};
 
 const DRIVERS: [&str; 7] = [
     "redfish-virtualmedia",
@@ -21,7 +21,7 @@ const ROOT: &str = "/redfish/v1";
 /// Where a BMC is and, optionally, which of its systems is meant:
 /// `redfish-virtualmedia://bmc.example.com/redfish/v1/Systems/1`.
 ///
-/// All of Metal3's Redfish schemes mean the same, because the BMC's own answers decide how it is driven.
+/// The scheme only says what to [boot from](Self::boot_device). The BMC's own answers decide how it is driven.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     text: String,
@@ -32,8 +32,17 @@ pub struct Address {
 impl Address {
     /// Whether the scheme asks for virtual media. Under its other Redfish schemes, Metal3 boots from the network.
     pub fn names_virtual_media(&self) -> bool {
-        let driver = self.text.split([':', '+']).next().unwrap_or_default();
-        driver.to_ascii_lowercase().ends_with("-virtualmedia")
+        self.boot_device() == BootDevice::VirtualCd
+    }
+
+    /// What Metal3 boots a machine from under this scheme.
+    pub fn boot_device(&self) -> BootDevice {
+        let driver = self.text.split([':', '+']).next().unwrap_or_default().to_ascii_lowercase();
+        match driver.rsplit('-').next() {
+            Some("virtualmedia") => BootDevice::VirtualCd,
+            Some("uefihttp") => BootDevice::UefiHttp,
+            _ => BootDevice::Network,
+        }
     }
 
     pub(crate) fn root(&self) -> &Url {

@@ -22,6 +22,8 @@ pub enum BootDevice {
     Disk,
     /// The network, by PXE.
     Network,
+    /// The network, by UEFI HTTP boot from the URL that DHCP gives.
+    UefiHttp,
 }
 
 /// How long an override holds.
@@ -97,6 +99,7 @@ impl BootControl {
             BootDevice::VirtualCd => self.cd,
             BootDevice::Disk => "Hdd",
             BootDevice::Network => "Pxe",
+            BootDevice::UefiHttp => "UefiHttp",
         };
         // Where "once" cannot be had, a lasting override is what a BMC that ignores it would give.
         let once = persistence == Persistence::Once && self.allowed(ENABLED).permits("Once");

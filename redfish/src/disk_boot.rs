@@ -28,10 +28,16 @@ impl Bmc {
     pub async fn eject_and_prefer_disk(&mut self) -> Result<DiskBoot> {
         let system = self.confirmed_system().await?;
         let ejected = self.eject_from(&system).await;
-        ejected.and(self.prefer_disk(&system).await)
+        ejected.and(self.prefer_disk_of(&system).await)
     }
 
-    async fn prefer_disk(&mut self, system: &Resource) -> Result<DiskBoot> {
+    /// The same for a machine that was booted by the network. Virtual media, which may need a licence, is left alone.
+    pub async fn prefer_disk(&mut self) -> Result<DiskBoot> {
+        let system = self.confirmed_system().await?;
+        self.prefer_disk_of(&system).await
+    }
+
+    async fn prefer_disk_of(&mut self, system: &Resource) -> Result<DiskBoot> {
         let control = self.boot_control(system).await?;
         for persistence in [Persistence::Continuous, Persistence::Once] {
             let Ok(settings) = control.plan(BootDevice::Disk, persistence) else { continue };

@@ -5,12 +5,15 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use hyper::Method;
+use muster_assisted_api::Architecture;
+use muster_assisted_api::static_network::TAKEN_OVER_PATH;
 use muster_hardware::efi::{self, EFIVARS, Variables};
 use rustix::fs::{major, minor};
 
@@ -23,7 +26,11 @@ const LABEL: &str = "Muster discovery";
 const FOLDER: &str = "EFI/muster";
 
 /// The first place where the discovery image's GRUB, which is built for CDs, looks. No installed GRUB reads it.
-const SCRIPT: &str = "boot/grub/x86_64-efi/grub.cfg";
+const SCRIPT: &str =
+    Architecture::NATIVE.either("boot/grub/x86_64-efi/grub.cfg", "boot/grub/arm64-efi/grub.cfg");
+
+const SHIM: &str = Architecture::NATIVE.either("shimx64.efi", "shimaa64.efi");
+const GRUB: &str = Architecture::NATIVE.either("grubx64.efi", "grubaa64.efi");
 
 /// For kexec, which needs its files only while it loads them.
 const SCRATCH: &str = "/var/tmp/muster-discovery";
@@ -58,7 +65,7 @@ fn system_partition() -> Option<(PathBuf, efi::Partition)> {
 }
 
 fn load_option(partition: &efi::Partition) -> Vec<u8> {
-    efi::load_option(LABEL, partition, &format!("/{FOLDER}/shimx64.efi").replace('/', "\\"))
+    efi::load_option(LABEL, partition, &format!("/{FOLDER}/{SHIM}").replace('/', "\\"))
 }
 
 /// Why neither way is open, where that is known without trying.
@@ -104,7 +111,7 @@ async fn download(
     connection: &mut Connection<'_>,
     folder: &Path,
     name: &str,
-) -> anyhow::Result<File> {
+) -> anyhow::Result<()> {
     let path = folder.join(name);
     let work = async {
         fs::create_dir_all(folder)?;
@@ -112,9 +119,10 @@ async fn download(
         connection
             .fetch((Method::GET, &format!("discovery/{name}")), Vec::new(), PATIENCE, &mut file)
             .await?;
-        file.sync_all()?;
-        // kexec refuses a file that is open for writing.
-        anyhow::Ok(File::open(&path)?)
+        if name == "initrd" {
+            add_network(&mut file, TAKEN_OVER_PATH.as_ref())?;
+        }
+        anyhow::Ok(file.sync_all()?)
     };
     work.await.with_context(|| format!("cannot fetch {}", path.display()))
 }
@@ -123,7 +131,7 @@ async fn add_boot_entry(connection: &mut Connection<'_>, arguments: &str) -> any
     let (place, partition) = system_partition().context(NO_ESP)?;
     ensure!(!place.join(SCRIPT).exists(), "{SCRIPT} on the EFI system partition is another's");
     let folder = place.join(FOLDER);
-    for name in ["shimx64.efi", "grubx64.efi", "vmlinuz", "initrd"] {
+    for name in [SHIM, GRUB, "vmlinuz", "initrd"] {
         download(connection, &folder, name).await?;
     }
     // GRUB puts double quotes of its own around an argument with a space, and goes on after a command that fails.
@@ -147,10 +155,39 @@ async fn add_boot_entry(connection: &mut Connection<'_>, arguments: &str) -> any
     Ok(())
 }
 
-#[allow(unsafe_code, reason = "kexec_file_load has no safe wrapper")]
+/// Has the live image find the static network in the file `network`, if that exists.
+fn add_network(initrd: &mut File, network: &Path) -> anyhow::Result<()> {
+    if !network.exists() {
+        return Ok(());
+    }
+    let text = fs::read(network)?;
+    let mut entry = cpio::NewcBuilder::new(&TAKEN_OVER_PATH[1..])
+        .mode(0o100_644)
+        .write(initrd, text.len().try_into()?);
+    entry.write_all(&text)?;
+    Ok(cpio::newc::trailer(entry.finish()?).map(drop)?)
+}
+
+/// The takeover script's part: loads what that has put in `folder`. It starts nothing.
+pub fn load_from(folder: &Path) -> anyhow::Result<()> {
+    add_network(
+        &mut File::options().append(true).open(folder.join("initrd"))?,
+        &folder.join("network.json"),
+    )?;
+    load(folder, &format!("{ON_PANIC} {}", fs::read_to_string(folder.join("arguments"))?))
+}
+
 async fn load_for_kexec(connection: &mut Connection<'_>, arguments: &str) -> anyhow::Result<()> {
-    let kernel = download(connection, SCRATCH.as_ref(), "vmlinuz").await?;
-    let initrd = download(connection, SCRATCH.as_ref(), "initrd").await?;
+    for name in ["vmlinuz", "initrd"] {
+        download(connection, SCRATCH.as_ref(), name).await?;
+    }
+    load(SCRATCH.as_ref(), arguments)
+}
+
+#[allow(unsafe_code, reason = "kexec_file_load has no safe wrapper")]
+fn load(folder: &Path, arguments: &str) -> anyhow::Result<()> {
+    let (kernel, initrd) =
+        (File::open(folder.join("vmlinuz"))?, File::open(folder.join("initrd"))?);
     let line = CString::new(arguments)?;
     let (length, flags): (_, libc::c_ulong) = (line.as_bytes_with_nul().len(), 0);
     // SAFETY: both descriptors are open, and `line` has that length and outlives the call.

@@ -22,6 +22,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
+    if std::env::args_os().nth(1).is_some_and(|it| it == "--load-for-takeover") {
+        if let Err(error) = discovery::load_from(".".as_ref()) {
+            eprintln!("{error:#}");
+            std::process::exit(1);
+        }
+        return;
+    }
     // With a folder of another's, this is not the machine that the service means, so it only carries connections.
     if let Some(folder) = std::env::args_os().nth(1) {
         return keep_up("link", async || tunnel::carry(&Service::at(folder.as_ref())).await).await;

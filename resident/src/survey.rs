@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use muster_assisted_api::resident::{DiskReport, SystemReport};
+use muster_assisted_api::resident::{ArrayReport, DiskReport, SystemReport};
 use muster_hardware::health::{self, HealthProtocol};
 
 const BETWEEN_HEALTH_CHECKS: Duration = Duration::from_secs(600);
@@ -33,6 +33,19 @@ fn disks() -> impl Iterator<Item = (String, PathBuf)> {
             && read(path.join("hidden")) != "1"
             && !VISITORS.iter().any(|it| place.to_string_lossy().contains(it))
     })
+}
+
+fn arrays() -> Vec<ArrayReport> {
+    let all = fs::read_dir("/sys/block").into_iter().flatten().flatten();
+    let mut arrays = Vec::from_iter(all.filter_map(|entry| {
+        let missing: u32 = read(entry.path().join("md/degraded")).parse().ok()?;
+        Some(ArrayReport {
+            name: entry.file_name().to_string_lossy().into(),
+            is_degraded: missing > 0,
+        })
+    }));
+    arrays.sort_by(|a, b| a.name.cmp(&b.name));
+    arrays
 }
 
 fn faults(name: &str, path: &Path) -> Option<Vec<&'static str>> {
@@ -87,6 +100,7 @@ impl Survey {
             boot_id: read("/proc/sys/kernel/random/boot_id"),
             kernel: read("/proc/sys/kernel/osrelease"),
             disks,
+            arrays: arrays(),
             links: links.map(|(name, _)| name).collect(),
             ..SystemReport::default()
         }

@@ -10,7 +10,7 @@ use axum_server::tls_rustls::RustlsConfig;
 use futures::future::LocalBoxFuture;
 
 use crate::api::listeners::Listeners;
-use crate::api::{console, media, metrics, rest};
+use crate::api::{console, media, metrics, netboot, rest};
 use crate::controllers::control_planes::ControlPlanes;
 use crate::controllers::hosts::Hosts;
 use crate::controllers::infra_envs::InfraEnvs;
@@ -22,6 +22,7 @@ use crate::platform::site::addresses::Addresses;
 use crate::platform::site::announcement::Announcement;
 use crate::platform::site::data_dir::DataDir;
 use crate::platform::site::kubeconfig;
+use crate::platform::site::links::Link;
 use crate::platform::site::pki::{self, Authority, Trust};
 
 /// How long requests under way get to finish. Agents resume whatever is cut off.
@@ -48,7 +49,7 @@ fn boxed(
 }
 
 async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow::Result<()> {
-    let (service, listeners) = tokio::select! {
+    let (service, listeners, boot_sockets) = tokio::select! {
         started = Service::start(options) => started?,
         () = &mut stop => return Ok(()),
     };
@@ -84,6 +85,7 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
         let outcome = tokio::select! {
             () = stop => Ok(()),
             error = backend.lost() => Err(error),
+            error = netboot::serve(hosts, boot_sockets, &handle) => Err(error),
             () = trust.keep_current(&tls, &addresses.names, pki::RENEWAL, on_new_authority) => Ok(()),
         };
         tracing::info!("stopping");
@@ -115,10 +117,15 @@ struct Service {
 
 impl Service {
     /// Returns once all that is stored is known, and the controllers run.
-    async fn start(options: Options) -> anyhow::Result<(Self, Listeners)> {
+    async fn start(options: Options) -> anyhow::Result<(Self, Listeners, Vec<netboot::Sockets>)> {
         let folder = DataDir::open(&options.data_dir)?;
         let backend = Backend::open(&options.storage, &folder).await?;
         let listeners = Listeners::bind(&options)?;
+        let links: Arc<[Link]> =
+            options.netboot.iter().map(|name| Link::named(name)).collect::<Result<_, _>>()?;
+        let boot_sockets =
+            links.iter().map(|link| netboot::Sockets::bind(link, options.netboot_http_port));
+        let boot_sockets = boot_sockets.collect::<Result<_, _>>()?;
         let advertised = match &options.advertise {
             Some(given) => Some(given.clone()),
             None => backend.shared_address().await?,
@@ -138,7 +145,7 @@ impl Service {
         let infra_envs =
             InfraEnvs::start(&platform, &addresses, Arc::clone(&trust), &options).await;
         let hosts = Hosts::start(&platform, infra_envs, cache, &options).await;
-        bare_metal::start(&hosts);
+        bare_metal::start(&hosts, links);
         classifications::start(&hosts);
         pools::start(&hosts);
         let programs = Arc::new(releases::ProgramCache::open(
@@ -154,7 +161,11 @@ impl Service {
             &options,
         )?;
         service_configs::start(platform).await;
-        Ok((Self { options, folder, backend, addresses, trust, hosts, planes }, listeners))
+        Ok((
+            Self { options, folder, backend, addresses, trust, hosts, planes },
+            listeners,
+            boot_sockets,
+        ))
     }
 
     /// Tells this machine's users, and the hosts on its links, how to reach and trust the service.

@@ -321,7 +321,7 @@ fn paused_detached_and_externally_provisioned_hosts_get_no_iso() {
 fn a_dead_bmc_holds_up_neither_its_object_nor_its_namespace() {
     let rack = Rack::new(|_| {});
     rack.bmc.set_faults(&[Fault::Silent]);
-    rack.create(|host| host["spec"]["bmc"]["address"] = "ipmi://127.0.0.1".into());
+    rack.create(|host| host["spec"]["bmc"]["address"] = "irmc://127.0.0.1".into());
     rack.await_status("errorMessage", "redfish-virtualmedia");
     rack.create(|_| {});
     rack.await_truth(|truth| truth.requests > 0);

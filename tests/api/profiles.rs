@@ -164,3 +164,23 @@ while True: peer = server.accept()[0]; peer.recv(65536); peer.close()";
         assert!(!said.contains("docs.rs"), "{said}");
     }
 }
+
+#[test]
+fn a_host_gets_the_image_for_its_architecture_and_both_must_be_good() {
+    let site = Site::start();
+    let (x86, arm) = (site.tiny_image("x86.raw"), site.tiny_image("arm.raw"));
+    let create = |checksum: &str| {
+        let images = format!(
+            "--image {} --checksum {} --arm64-image {} --arm64-checksum {checksum}",
+            x86.url, x86.checksum, arm.url
+        );
+        site.muster(&format!("profile create both --replace {images}"))
+    };
+    assert!(create(&x86.checksum).fail().contains("for spec.arm64Image"));
+    assert!(create(&arm.checksum).succeed().contains(&arm.checksum));
+    site.infra_env("lab", json!({"installProfileRef": {"name": "both"}}));
+    let _host = site.simulate("host", &site.config("lab"), "--hosts 1");
+    let agent = site.await_agent();
+    site.patch(&agent.object(), super::approval());
+    assert_eq!(site.await_stage(&agent, "Done")["install"]["imageChecksum"], x86.checksum);
+}

@@ -60,9 +60,9 @@ fn the_iso_is_served_as_bmcs_need_it() {
 fn a_faulty_infra_env_says_what_to_change() {
     let site = Site::start();
     site.infra_env("lab", json!({"cpuArchitecture": "s390x"}));
-    site.await_condition("infraenv/lab", "ImageCreated", "only x86_64 is supported");
+    site.await_condition("infraenv/lab", "ImageCreated", "only x86_64 and arm64");
     site.await_condition("infraenv/lab", "FieldsIgnored", "spec.pullSecretRef");
-    assert!(site.muster("infraenv config lab").fail().contains("only x86_64 is supported"));
+    assert!(site.muster("infraenv config lab").fail().contains("only x86_64 and arm64"));
     assert!(
         site.muster("infraenv config lab -n default")
             .fail()

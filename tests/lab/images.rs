@@ -22,9 +22,9 @@ impl Site {
             .unwrap_or_else(|_| Command::new(workspace().join("scripts/os-image")).succeed())
     }
 
-    /// The folder of that Debian with kubeadm, kubelet and containerd. Building it needs the real network.
-    pub fn node_image_folder() -> String {
-        Command::new(workspace().join("scripts/os-image")).arg("--node").succeed()
+    /// The folder of that Debian as `scripts/os-image` makes it with `flag`. Building it needs the real network.
+    pub fn debian_folder_with(flag: &str) -> String {
+        Command::new(workspace().join("scripts/os-image")).arg(flag).succeed()
     }
 
     /// The folder of an image that another project's builder made. Building it needs the real network.

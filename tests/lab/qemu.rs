@@ -16,6 +16,8 @@ pub enum Firmware {
     Uefi,
     /// UEFI that trusts only Microsoft's keys, as servers are shipped.
     SecureBoot,
+    /// UEFI on an emulated arm64 machine.
+    Arm64,
 }
 
 /// A file that a machine has as a disk.
@@ -112,7 +114,8 @@ impl Machine {
     /// Attaches `iso` as a CD that comes first in the boot order.
     pub fn with_cd(self, iso: &Path) -> Self {
         let drive = format!("if=none,id=cd,media=cdrom,readonly=on,file={}", iso.display());
-        self.with(&format!("-drive {drive} -device ide-cd,bus=ide.0,drive=cd,bootindex=1"))
+        let device = if self.firmware == Firmware::Arm64 { "scsi-cd" } else { "ide-cd,bus=ide.0" };
+        self.with(&format!("-drive {drive} -device {device},drive=cd,bootindex=1"))
     }
 
     fn ssh_port(&self) -> u16 {
@@ -124,26 +127,25 @@ impl Machine {
         // /dev/kvm can exist where a guest would hang.
         let has_kvm = cpuinfo.split_whitespace().any(|flag| flag == "vmx" || flag == "svm")
             && File::options().write(true).open("/dev/kvm").is_ok();
-        let mut qemu = Command::new("qemu-system-x86_64");
+        let is_arm = self.firmware == Firmware::Arm64;
+        let mut qemu =
+            Command::new(if is_arm { "qemu-system-aarch64" } else { "qemu-system-x86_64" });
         qemu.args([
             "-nodefaults",
-            "-machine",
-            "q35",
             "-m",
             "512",
             "-display",
             "none",
-            "-vga",
-            "std",
             "-serial",
             if self.has_serial_port { "stdio" } else { "none" },
         ]);
-        qemu.args(if has_kvm {
-            ["-accel", "kvm", "-cpu", "host"]
-        } else {
+        let board = match (is_arm, has_kvm) {
+            (true, _) => "-machine virt -accel tcg -cpu cortex-a57",
+            (false, true) => "-machine q35 -vga std -accel kvm -cpu host",
             // Emulating newer vector instructions is slower than doing without.
-            ["-accel", "tcg", "-cpu", "qemu64"]
-        });
+            (false, false) => "-machine q35 -vga std -accel tcg -cpu qemu64",
+        };
+        qemu.args(board.split(' '));
         qemu.args(["-device", "virtio-rng-pci", "-device", "virtio-scsi-pci,id=scsi"]);
         qemu.arg("-qmp")
             .arg(format!("unix:{},server=on,wait=off", self.folder.join("qmp").display()));
@@ -158,14 +160,17 @@ impl Machine {
             qemu.args(["-global", "driver=cfi.pflash01,property=secure,value=on"]);
         }
         if self.firmware != Firmware::Bios {
-            let build = if self.firmware == Firmware::SecureBoot { "4M.ms" } else { "4M" };
+            let file = |part| match self.firmware {
+                Firmware::Arm64 => format!("/usr/share/AAVMF/AAVMF_{part}.fd"),
+                Firmware::SecureBoot => format!("/usr/share/OVMF/OVMF_{part}_4M.ms.fd"),
+                _ => format!("/usr/share/OVMF/OVMF_{part}_4M.fd"),
+            };
             let variables = self.folder.join("variables");
             if !variables.exists() {
-                std::fs::copy(format!("/usr/share/OVMF/OVMF_VARS_{build}.fd"), &variables).unwrap();
+                std::fs::copy(file("VARS"), &variables).unwrap();
             }
-            qemu.arg("-drive").arg(format!(
-                "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_{build}.fd"
-            ));
+            qemu.arg("-drive")
+                .arg(format!("if=pflash,format=raw,readonly=on,file={}", file("CODE")));
             qemu.arg("-drive").arg(format!("if=pflash,format=raw,file={}", variables.display()));
         }
         let unused = |boot: &PathBuf| !boot.exists();

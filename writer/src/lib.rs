@@ -41,6 +41,7 @@ mod image;
 mod ioctl;
 mod job;
 mod keep;
+mod mirror;
 mod pipeline;
 mod repack;
 mod source;
@@ -58,6 +59,7 @@ pub use download::download;
 pub use error::{Cause, DiskState, Error};
 pub use image::{Image, ImageRequest};
 pub use job::{Job, Phase, Progress};
+pub use mirror::{Mirror, UnsealedMirror};
 /// Network configuration, from the crate `muster-netconfig`.
 ///
 /// ```

@@ -49,6 +49,18 @@ impl Unsealed {
         Ok(())
     }
 
+    /// Writes, flushes and compares `data` past the end that the disk has been given, on a device of `capacity` bytes.
+    pub(crate) fn write_beyond(&mut self, data: &[u8], offset: u64, capacity: u64) -> Result<()> {
+        let size = self.size();
+        self.disk.resize(capacity);
+        let written = self.disk.write_at(data, offset).and_then(|()| self.disk.flush());
+        let outcome = written
+            .during(format_args!("write to {}", self.disk.name()))
+            .and_then(|()| self.compare(data, offset));
+        self.disk.resize(size);
+        outcome
+    }
+
     pub(crate) fn give_up(&self, cause: Cause) -> Error {
         give_up(&self.disk, cause)
     }

@@ -233,10 +233,11 @@ async fn an_install_that_is_ended_after_its_first_write_leaves_nothing_to_boot()
 #[tokio::test]
 async fn what_is_refused_before_the_first_write_changes_no_byte() {
     type Change = fn(&mut Script);
-    let cases: [(Change, &str); 4] = [
+    let cases: [(Change, &str); 5] = [
+        (|script| script.plan.targets.push(Warrant::default()), "is not there"),
         (|script| script.refuses = "begin", "it was reset"),
         (|script| script.plan.architecture = "aarch64".into(), "is for aarch64"),
-        (|script| script.plan.targets.push(Warrant::default()), "names 2 disks"),
+        (|script| script.plan.targets.resize(3, Warrant::default()), "names 3 disks"),
         (|script| script.plan.targets[0].disk.fingerprint.clear(), "has changed"),
     ];
     let bench = Bench::new();

@@ -82,7 +82,7 @@ async fn write<M: Machine>(
     };
 
     let (survey, job) = (machine.survey().await, M::Job::default());
-    let target = sole_target(&plan, &survey).map_err(untouched)?.clone();
+    let target = first_target(&plan, &survey).map_err(untouched)?.clone();
     let check = machine.check(plan, target, survey, client, &job);
     let ready = match supervise(check, &job, orderer).await.map_err(untouched)? {
         Checked::Installed { note } => return Ok(note),
@@ -100,7 +100,7 @@ async fn write<M: Machine>(
 }
 
 /// Refuses a plan that this machine, or this agent, cannot carry out.
-fn sole_target<'a>(plan: &'a InstallPlan, machine: &Survey) -> Attempt<&'a Warrant> {
+fn first_target<'a>(plan: &'a InstallPlan, machine: &Survey) -> Attempt<&'a Warrant> {
     let (wanted, found) = (&plan.architecture, &machine.inventory.cpu.architecture);
     if wanted != found {
         return Err(Fault::Final(format!(
@@ -108,9 +108,9 @@ fn sole_target<'a>(plan: &'a InstallPlan, machine: &Survey) -> Attempt<&'a Warra
         )));
     }
     match &plan.targets[..] {
-        [target] => Ok(target),
+        [target] | [target, _] => Ok(target),
         targets => Err(Fault::Final(format!(
-            "the install names {} disks, and this agent writes exactly one",
+            "the install names {} disks, and this agent writes one, or two as a mirror",
             targets.len()
         ))),
     }

@@ -6,6 +6,7 @@ mod first_boot;
 mod install;
 mod keep;
 mod latency;
+mod mirror;
 mod next_boot;
 mod this;
 
@@ -52,7 +53,7 @@ pub trait Machine: Send + Sync + 'static {
     /// Gives Muster's service its log, if it keeps one. This takes a few seconds at most.
     fn upload_log(&self, link: &Link) -> impl Future<Output = ()> + Send;
 
-    /// Opens the disk that `target` covers and the plan's payload, and refuses all that can be refused.
+    /// Opens the disk that `target` covers, any mirror of it, and the plan's payload, and refuses all that can be refused.
     fn check(
         &self,
         plan: InstallPlan,

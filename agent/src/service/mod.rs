@@ -47,6 +47,7 @@ const STEPS: &[&str] = &[
     step::IMAGE_FILES,
     step::KEEP_PARTITIONS,
     step::KEPT_ROUTE,
+    step::MIRROR,
 ];
 
 /// The service, as one boot of one machine knows it.

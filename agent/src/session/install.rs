@@ -9,6 +9,7 @@ use muster_assisted_api::plan::{
     DEFAULT_ARCHITECTURE, DefaultNetwork, File, FirstBoot, InstallPlan, Payload,
 };
 use muster_assisted_api::rest::Stage;
+use muster_assisted_api::static_network::{TAKEN_OVER, TAKEN_OVER_PATH};
 use reqwest::Client;
 use uuid::Uuid;
 
@@ -69,13 +70,16 @@ impl<M: Machine> Orderer for Conversation<'_, M> {
         let bundle = link.bundle(id).await?;
         let plan = InstallPlan {
             install_id: id.parse().map_err(|_| damaged("an install id"))?,
-            targets: vec![self.order.warrant.clone()],
+            targets: std::iter::once(&self.order.warrant)
+                .chain(&self.order.mirror)
+                .cloned()
+                .collect(),
             payload: Payload {
                 url: Secret::new(link.image_url(id)),
                 checksum: bundle.image_checksum.clone(),
             },
             first_boot: first_boot(&bundle, self.worker.config, &link.route())?,
-            architecture: DEFAULT_ARCHITECTURE.into(),
+            architecture: bundle.architecture.clone().unwrap_or(DEFAULT_ARCHITECTURE.into()),
         };
         *locked(&self.bundle) = bundle;
         Ok((plan, link.client()))
@@ -123,6 +127,11 @@ fn first_boot(bundle: &InstallBundle, config: &AgentConfig, route: &Route) -> At
         bundle.files.iter().map(|file| File::new(&file.path, file.mode, file.contents.expose())),
     );
     data.units.extend_from_slice(&bundle.units);
+    // Its resident needs that for the way back.
+    let taken_over = config.static_networks.iter().find(|it| it.name == TAKEN_OVER);
+    data.files.extend(
+        taken_over.map(|it| File::new(TAKEN_OVER_PATH, 0o644, serde_json::json!(it).to_string())),
+    );
     site_settings::add(config, &mut data);
     Ok(data)
 }

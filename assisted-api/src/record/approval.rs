@@ -21,6 +21,9 @@ pub struct Approval {
     pub infra_env_profile: Option<String>,
     /// The disk that the spec named when it was last read.
     pub requested_disk: String,
+    /// Its `mirrorDisk` then.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub requested_mirror: String,
     /// The install generation that the spec had when it was last read.
     pub generation: i64,
     /// The disk that it covers.
@@ -60,6 +63,19 @@ pub struct Choice {
     pub chosen_by: String,
     /// The disk.
     pub disk: PinnedDisk,
+    /// The name or the hints that chose its mirror.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub mirror_chosen_by: String,
+    /// Its mirror.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<PinnedDisk>,
+}
+
+impl Choice {
+    /// The disk, and then its mirror.
+    pub fn disks(&self) -> impl Iterator<Item = &PinnedDisk> + Clone {
+        std::iter::once(&self.disk).chain(&self.mirror)
+    }
 }
 
 /// Leave to destroy what some disks hold. It is stored before any of them is written.

@@ -57,12 +57,14 @@ impl Erasure {
             .find_map(|disk| Some(format!("{}: {}", disk.disk.id, disk.error.as_ref()?)))
     }
 
-    /// Whether the disk of `install` has got a receipt since it was written.
+    /// Whether each disk of `install` has got a receipt since it was written.
     pub fn has_erased(&self, install: &Install) -> bool {
-        self.disks.iter().any(|gone| {
-            gone.receipt.is_some()
-                && gone.disk.identity == install.disk.identity
-                && gone.end_time >= Some(install.stage_start_time)
+        install.disks().all(|pin| {
+            self.disks.iter().any(|gone| {
+                gone.receipt.is_some()
+                    && gone.disk.identity == pin.identity
+                    && gone.end_time >= Some(install.stage_start_time)
+            })
         })
     }
 }

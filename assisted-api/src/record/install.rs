@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Authorisation;
 use crate::keep::Keep;
 use crate::orders::FirstBootKind;
-use crate::pin::PinnedDisk;
+use crate::pin::{DiskIdentity, PinnedDisk};
 use crate::rest::Stage;
 
 /// One install, with all that was frozen when it started.
@@ -22,6 +22,9 @@ pub struct Install {
     pub profile: String,
     /// The image's checksum.
     pub image_checksum: String,
+    /// The processors that the host had when the image was found to suit them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<String>,
     /// How the image takes its first-boot data.
     pub first_boot: FirstBootKind,
     /// The host's name.
@@ -30,7 +33,10 @@ pub struct Install {
     pub role: String,
     /// The disk.
     pub disk: PinnedDisk,
-    /// The leave to write that disk.
+    /// A second disk, which is one RAID 1 array with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<PinnedDisk>,
+    /// The leave to write those.
     #[serde(skip_serializing_if = "Authorisation::is_empty")]
     pub authorisation: Authorisation,
     /// The filters for partitions to keep that it was started with.
@@ -80,6 +86,16 @@ pub struct Install {
 }
 
 impl Install {
+    /// The disk, and then its mirror.
+    pub fn disks(&self) -> impl Iterator<Item = &PinnedDisk> + Clone {
+        std::iter::once(&self.disk).chain(&self.mirror)
+    }
+
+    /// The one of those that is `disk`.
+    pub fn pin_of(&self, disk: &DiskIdentity) -> Option<&PinnedDisk> {
+        self.disks().find(|pin| pin.identity.matches(disk))
+    }
+
     /// Whether the disk is written and verified.
     pub fn is_written(&self) -> bool {
         matches!(self.stage, Stage::Rebooting | Stage::Done)

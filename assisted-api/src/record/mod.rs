@@ -24,7 +24,7 @@ pub use life::{Life, Rest};
 pub use phase::{BootTarget, Contact, ContactState, Failure, Phase, Purpose};
 pub use profile::{ImageFacts, Minimum, Role, UnknownRole};
 use serde::{Deserialize, Serialize};
-pub use system::{BootLoader, FirstBootTool, ImageCheck, SystemFacts};
+pub use system::{BootLoader, FirstBootTool, ImageCheck, MirrorSupport, SystemFacts};
 
 use crate::enrolment::Enrolment;
 use crate::pin::PinnedDisk;
@@ -171,6 +171,11 @@ impl Record {
     /// The disk that the approval covers.
     pub fn approved_disk(&self) -> Option<&PinnedDisk> {
         Some(&self.approval.as_ref()?.choice.as_ref()?.disk)
+    }
+
+    /// That disk, and then its mirror.
+    pub fn approved_disks(&self) -> impl Iterator<Item = &PinnedDisk> + Clone {
+        self.approval.iter().flat_map(|it| &it.choice).flat_map(Choice::disks)
     }
 
     /// The latest install, if it was written and no erasure has begun on its disk.

@@ -25,6 +25,9 @@ pub struct SystemFacts {
     /// Those of them that cannot start a card without firmware files that the image lacks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub drivers_without_firmware: Vec<String>,
+    /// Whether its initramfs would assemble a mirror of two whole disks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<MirrorSupport>,
     /// Whether cloud-init would read Muster's seed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cloud_init: Option<FirstBootTool>,
@@ -47,6 +50,18 @@ impl SystemFacts {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// What an initramfs does with two disks that are one RAID 1 array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
+pub enum MirrorSupport {
+    /// It lacks mdadm, its udev rules or the driver raid1, or is set to assemble no array that it does not know.
+    Absent,
+    /// It assembles them.
+    Automatic,
+    /// It is dracut's, and assembles the array that a kernel argument names.
+    ByArgument,
 }
 
 /// The state of cloud-init or Ignition in an image.
@@ -86,4 +101,6 @@ pub enum ImageCheck {
     Drivers,
     /// It can consume the profile's `firstBoot`.
     FirstBoot,
+    /// It can boot from a mirror.
+    Mirror,
 }

@@ -64,6 +64,13 @@ pub struct AgentSpec {
     /// approval from a manifest covers a disk that is not blank.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_fingerprint: Option<String>,
+    /// A second disk, to be one RAID 1 array with the first, named as in `installation_disk_id`. Without it, the
+    /// profile's `mirrorDeviceHints`; `none` overrules those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror_disk: Option<String>,
+    /// The same as `diskFingerprint`, for that disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror_disk_fingerprint: Option<String>,
     /// Disks that are neither installed to nor erased, each named as in `installation_disk_id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protected_disks: Option<Vec<String>>,
@@ -276,6 +283,13 @@ pub struct DebugInfo {
 }
 
 impl Agent {
+    /// Its processors, as it last reported them.
+    pub fn architecture(&self) -> crate::Architecture {
+        self.hardware()
+            .and_then(|it| crate::Architecture::parse(&it.cpu.architecture))
+            .unwrap_or_default()
+    }
+
     /// What has been decided and done, if anything.
     pub fn record(&self) -> Option<&Record> {
         Some(&self.status.as_ref()?.record)

@@ -43,7 +43,7 @@ pub struct BareMetalHostSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bmc: Option<BmcAccess>,
     /// The address of one of its ports. It guards against a mistyped BMC address, and finds the Agent of a machine
-    /// that was booted some other way. It is needed only where there is no BMC.
+    /// that was booted some other way. It is needed for a network boot, and where there is no BMC.
     #[serde(rename = "bootMACAddress", skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^$|^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$"))]
     pub boot_mac_address: Option<String>,
@@ -149,7 +149,8 @@ impl BareMetalHostSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BmcAccess {
-    /// Such as `redfish-virtualmedia://192.0.2.7/redfish/v1/Systems/1`.
+    /// Such as `redfish-virtualmedia://192.0.2.7/redfish/v1/Systems/1`. `redfish://`, `ipmi://` and a bare address, which
+    /// means IPMI, boot by the network.
     pub address: String,
     /// A Secret with the keys `username` and `password`.
     pub credentials_name: String,
@@ -196,6 +197,9 @@ pub struct BareMetalHostStatus {
     /// What the BMC says of the machine's health.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<BmcHealth>,
+    /// How far its latest network boot has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_boot: Option<crate::netboot::NetworkBoot>,
     /// What has been done to the machine.
     pub history: BmcHistory,
 }

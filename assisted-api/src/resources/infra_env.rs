@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, EnrolmentToken, EnrolmentTokenStatus, LocalReference, Reference, labels};
+use crate::Architecture;
 
 /// What goes into the ISO, and what its hosts start with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -50,9 +51,12 @@ pub struct InfraEnvSpec {
     /// Changes to the live system's kernel command line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel_arguments: Option<Vec<KernelArgument>>,
-    /// The hosts' architecture. Only `x86_64` is supported.
+    /// The hosts' architecture: `x86_64`, which is the default, or `arm64`. `amd64` and `aarch64` mean the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_architecture: Option<String>,
+    /// Who is offered this InfraEnv by a service that runs with `--netboot`. The default is `KnownMachines`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_boot: Option<NetworkBootPolicy>,
     /// The proxy that hosts reach the service through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<Proxy>,
@@ -98,7 +102,25 @@ pub struct InfraEnvSpec {
     pub agent_label_selector: Option<LabelSelector>,
 }
 
+/// Who is offered an InfraEnv by network boot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NetworkBootPolicy {
+    /// Nobody.
+    Off,
+    /// The machines of its BareMetalHosts.
+    #[default]
+    KnownMachines,
+    /// Also every machine that no BareMetalHost has, and that Muster has not installed.
+    AnyMachine,
+}
+
 impl InfraEnvSpec {
+    /// The hosts' architecture, or else the name that is not one.
+    pub fn architecture(&self) -> Result<Architecture, &str> {
+        let name = self.cpu_architecture.as_deref().filter(|name| !name.is_empty());
+        name.map_or(Ok(Architecture::default()), |name| Architecture::parse(name).ok_or(name))
+    }
+
     /// The public keys, without blank lines and comments.
     pub fn ssh_keys(&self) -> Vec<String> {
         let lines = self.ssh_authorized_key.iter().flat_map(|keys| keys.lines());

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, KernelArgument, LocalReference};
 use crate::orders::FirstBootKind;
-use crate::quantity;
 use crate::record::{ImageCheck, ImageFacts, Minimum, Role, RootDeviceHints};
+use crate::{Architecture, quantity};
 
 /// A disk image, and how it is configured.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -37,6 +37,9 @@ use crate::record::{ImageCheck, ImageFacts, Minimum, Role, RootDeviceHints};
 pub struct InstallProfileSpec {
     /// The whole-disk image.
     pub image: ImageSource,
+    /// The image for arm64 hosts, where `image` is for x86-64 ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arm64_image: Option<ImageSource>,
     /// How the image takes its hostname, keys and network.
     #[serde(default)]
     pub first_boot: FirstBootKind,
@@ -46,6 +49,9 @@ pub struct InstallProfileSpec {
     /// Which disk to take on a host whose Agent names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root_device_hints: Option<RootDeviceHints>,
+    /// A second disk, to be one RAID 1 array with the first, on a host whose Agent has no `mirrorDisk`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror_device_hints: Option<RootDeviceHints>,
     /// What a host needs, by role. Without it only the disk's size counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requirements: Option<BTreeMap<String, Requirements>>,
@@ -111,6 +117,9 @@ pub struct InstallProfileStatus {
     /// What the service found in the image, once it has fetched and checked it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<ImageFacts>,
+    /// The same for `spec.arm64Image`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arm64_image: Option<ImageFacts>,
     /// A digest of the fields whose edit has a sums file or a tag read again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_for: Option<String>,
@@ -130,7 +139,31 @@ pub enum RequirementsError {
     Size(quantity::InvalidQuantity),
 }
 
+impl InstallProfileStatus {
+    /// What was found in the image that [`InstallProfileSpec::images`] lists under `listed`.
+    pub fn image_under(&self, listed: Architecture) -> Option<&ImageFacts> {
+        if listed == Architecture::Aarch64 {
+            self.arm64_image.as_ref()
+        } else {
+            self.image.as_ref()
+        }
+    }
+}
+
 impl InstallProfileSpec {
+    /// Its images. `image` is listed under x86-64, whatever it holds.
+    pub fn images(&self) -> impl Iterator<Item = (Architecture, &ImageSource)> {
+        let arm = self.arm64_image.as_ref().map(|image| (Architecture::Aarch64, image));
+        std::iter::once((Architecture::X86_64, &self.image)).chain(arm)
+    }
+
+    /// The one among those that a host of `architecture` gets.
+    pub fn image_for(&self, architecture: Architecture) -> (Architecture, &ImageSource) {
+        self.images()
+            .find(|(listed, _)| *listed == architecture)
+            .unwrap_or((Architecture::X86_64, &self.image))
+    }
+
     /// The requirements as numbers, or what is wrong with them.
     pub fn minimums(&self) -> Result<BTreeMap<Role, Minimum>, RequirementsError> {
         let read = |(role, needs): (&String, &Requirements)| {

@@ -39,7 +39,7 @@ pub use hosted_cluster::{
 };
 pub use infra_env::{
     AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,
-    KernelOperation, Proxy,
+    KernelOperation, NetworkBootPolicy, Proxy,
 };
 pub use install_profile::{
     ImageSource, InstallProfile, InstallProfileSpec, InstallProfileStatus, Requirements,

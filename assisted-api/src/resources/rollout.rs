@@ -86,9 +86,22 @@ pub struct RolloutTarget {
     pub profile: String,
     /// The checksum of its image.
     pub image_checksum: String,
+    /// That of its `arm64Image`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arm64_image_checksum: Option<String>,
     /// The version of the cluster's release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+}
+
+impl RolloutTarget {
+    /// The checksums of its images.
+    pub fn checksums(&self) -> Vec<&str> {
+        std::iter::once(&self.image_checksum)
+            .chain(&self.arm64_image_checksum)
+            .map(String::as_str)
+            .collect()
+    }
 }
 
 /// How far a rollout has come.

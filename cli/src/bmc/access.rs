@@ -14,7 +14,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 // URLs are parsed here and not by clap, whose errors would repeat a password or token in them.
 #[derive(clap::Args)]
 pub(super) struct Access {
-    /// The BMC, as in redfish-virtualmedia://HOST/redfish/v1/Systems/1. The path may be left out.
+    /// The BMC, as in redfish-virtualmedia://HOST/redfish/v1/Systems/1, where the path may be left out, or ipmi://HOST.
     #[arg(long)]
     address: String,
     /// The BMC's account.
@@ -49,6 +49,26 @@ pub(super) struct Access {
 impl Access {
     pub(super) fn timeout(&self) -> Duration {
         Duration::from_secs(self.timeout.into())
+    }
+
+    /// The client, if the address is one for IPMI.
+    pub(super) fn ipmi(&self) -> Result<Option<muster_ipmi::Bmc>> {
+        if !muster_ipmi::Address::is_meant_by(&self.address) {
+            return Ok(None);
+        }
+        ensure!(
+            self.mac.is_none()
+                && self.record.is_none()
+                && self.ca_file.is_none()
+                && self.fingerprint.is_none(),
+            "--mac, --record, --ca-file and --fingerprint are for Redfish, and this address means IPMI; for Redfish, begin it with redfish-virtualmedia://"
+        );
+        let address = self.address.parse()?;
+        Ok(Some(muster_ipmi::Bmc::new(
+            address,
+            &self.username,
+            &read_password(&self.password_file, "--password-file")?,
+        )?))
     }
 
     pub(super) fn open(&self) -> Result<(Bmc, Option<Recording>)> {

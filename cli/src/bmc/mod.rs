@@ -1,13 +1,16 @@
 //! `muster bmc`: one machine's BMC, with no service.
 
 mod access;
+mod ipmi;
 mod report;
 
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use muster_redfish::{Bmc, BootMode, Error, IfRunning, ImageUrl, PowerState, Reboot};
+use muster_redfish::{
+    Bmc, BootDevice, BootMode, Error, IfRunning, ImageUrl, Persistence, PowerState, Reboot,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::access::Access;
@@ -21,13 +24,16 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Boot the machine from an ISO, once. A running machine has its power cut.
+    /// Boot the machine from an ISO or by the network, once. A running machine has its power cut.
     Boot {
         #[command(flatten)]
         access: Access,
         /// Where the BMC can fetch the ISO.
-        #[arg(long, value_name = "URL")]
-        iso: String,
+        #[arg(long, value_name = "URL", required_unless_present = "network")]
+        iso: Option<String>,
+        /// Boot by the network instead.
+        #[arg(long, conflicts_with = "iso")]
+        network: bool,
         /// Fail, changing nothing, if the machine is running.
         #[arg(long)]
         no_restart: bool,
@@ -72,6 +78,14 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Open the serial console of a machine with IPMI. Type ~. at the start of a line to leave.
+    Console {
+        #[command(flatten)]
+        access: Access,
+        /// Take it from whoever has it.
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -112,7 +126,11 @@ pub async fn run(Arguments { command }: Arguments) -> Result<()> {
     | Command::Eject { access, .. }
     | Command::Power { access, .. }
     | Command::Info { access, .. }
-    | Command::Check { access, .. }) = &command;
+    | Command::Check { access, .. }
+    | Command::Console { access, .. }) = &command;
+    if let Some(bmc) = access.ipmi()? {
+        return ipmi::perform(&bmc, &command).await;
+    }
     let (mut bmc, recording) = access.open()?;
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -144,7 +162,10 @@ fn name_the_flags(error: anyhow::Error) -> anyhow::Error {
 async fn perform(bmc: &mut Bmc, command: &Command) -> Result<()> {
     let text = match command {
         Command::Boot { iso, no_restart, boot_mode, .. } => {
-            boot(bmc, &iso.parse()?, *no_restart, *boot_mode).await?
+            boot(bmc, iso.as_deref().map(str::parse).transpose()?, *no_restart, *boot_mode).await?
+        }
+        Command::Console { .. } => {
+            bail!("Redfish has no serial console; give the BMC's address as ipmi://HOST")
         }
         Command::Eject { boot_from_disk: true, boot_mode, .. } => {
             if let Some(mode) = *boot_mode {
@@ -182,7 +203,7 @@ fn print(text: &str) -> Result<()> {
 
 async fn boot(
     bmc: &mut Bmc,
-    iso: &ImageUrl,
+    iso: Option<ImageUrl>,
     no_restart: bool,
     mode: Option<Mode>,
 ) -> Result<String> {
@@ -190,8 +211,15 @@ async fn boot(
         ensure!(!no_restart || bmc.power_state().await? == PowerState::Off, Error::Running);
         bmc.set_boot_mode(mode.into()).await?;
     }
+    let Some(iso) = iso else {
+        let is_on = bmc.power_state().await? != PowerState::Off;
+        ensure!(!(no_restart && is_on), Error::Running);
+        bmc.set_boot_device(BootDevice::Network, Persistence::Once).await?;
+        if is_on { bmc.restart().await } else { bmc.power_on().await }?;
+        return Ok(report::BOOTS_BY_NETWORK.into());
+    };
     let booted =
-        bmc.boot_iso(iso, if no_restart { IfRunning::Refuse } else { IfRunning::Restart }).await?;
+        bmc.boot_iso(&iso, if no_restart { IfRunning::Refuse } else { IfRunning::Restart }).await?;
     Ok(report::booted(&booted, mode.is_some()))
 }
 

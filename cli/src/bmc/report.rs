@@ -5,14 +5,16 @@ use serde_json::json;
 
 type Row = (&'static str, Option<String>);
 
-fn table(rows: Vec<Row>) -> String {
+pub(super) const BOOTS_BY_NETWORK: &str = "The machine was started to boot by the network.";
+
+pub(super) fn table(rows: Vec<Row>) -> String {
     let lines =
         rows.into_iter().filter_map(|(label, value)| Some(format!("{label:<10} {}", value?)));
     lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Joins those of the parts that are known.
-fn known<const N: usize>(parts: [Option<String>; N]) -> Option<String> {
+pub(super) fn known<const N: usize>(parts: [Option<String>; N]) -> Option<String> {
     parts.into_iter().flatten().reduce(|joined, part| format!("{joined}, {part}"))
 }
 

@@ -36,6 +36,9 @@ pub(super) struct WishFlags {
     /// 5-. It can be repeated [default: those that the host keeps already]
     #[arg(long, value_name = "LABEL|NUMBERS", value_delimiter = ',', value_parser = partition_filter)]
     keep_partition: Vec<String>,
+    /// A second disk, to be one RAID 1 array with the first, or none [default: that of its last install, else the profile's]
+    #[arg(long, value_name = "DISK", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    mirror_disk: Option<String>,
     /// Stop keeping the partitions that an earlier --keep-partition named
     #[arg(long, conflicts_with = "keep_partition")]
     keep_no_partitions: bool,
@@ -69,6 +72,7 @@ impl TryFrom<WishFlags> for Wishes {
             keep_no_partitions,
             disk,
             disk_hint,
+            mirror_disk,
             profile,
             hostname,
             role,
@@ -82,6 +86,7 @@ impl TryFrom<WishFlags> for Wishes {
             disk,
             keep_partitions: (keep_no_partitions || !keep_partition.is_empty())
                 .then_some(keep_partition),
+            mirror_disk,
             disk_hints: hints.transpose()?,
             hostname,
             profile,

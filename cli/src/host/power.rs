@@ -55,15 +55,21 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
         let host = bare_metal_host
             .with_context(|| format!("{name} has no BMC that Muster knows; import one"))?;
         let patch = power_patch(&host, switch).map_err(anyhow::Error::msg).context(name.clone())?;
-        patches.push((host.name_any(), Patch::Merge(patch)));
+        patches.push((host.name_any(), host.has_bmc(), Patch::Merge(patch)));
         names.push(name);
     }
     let question = format!("{verb} {}?", names.join(", "));
     ensure!(confirm(&question, arguments.yes || switch == Switch::On)?, "nothing is changed");
-    for (host, patch) in &patches {
+    for (host, _, patch) in &patches {
         site.api::<BareMetalHost>().patch(host, &PatchParams::default(), patch).await?;
     }
-    for ((host, _), name) in patches.iter().zip(names).filter(|_| !arguments.no_wait) {
+    for ((host, has_bmc, _), name) in patches.iter().zip(names).filter(|_| !arguments.no_wait) {
+        if !has_bmc {
+            print(&format!(
+                "{name} has no BMC. A service that runs with --netboot sends it Wake-on-LAN's packet, which nothing confirms.\n"
+            ))?;
+            continue;
+        }
         await_power(site, host, switch != Switch::Off).await.context(name.clone())?;
         print(&format!("{name} is {}.\n", if switch == Switch::Off { "off" } else { "on" }))?;
     }

@@ -67,6 +67,17 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         token: Option<String>,
     },
+    /// Print a script that takes a running Linux into discovery by kexec, with its present address. It holds the ISO's URL.
+    #[command(
+        after_help = "Example:\n  muster infraenv takeover rented >takeover.sh\n  scp takeover.sh server: && ssh -t server sudo sh takeover.sh"
+    )]
+    Takeover {
+        /// The InfraEnv
+        name: String,
+        /// The enrolment token [default: the first that has not expired]
+        #[arg(long, value_name = "NAME")]
+        token: Option<String>,
+    },
     /// Delete an InfraEnv. Its ISO stops working, and its hosts stay as they are.
     Delete {
         /// The InfraEnv
@@ -114,6 +125,21 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
                 (iso_url(&object, token)?, file.unwrap_or(format!("{name}.iso").into()));
             let size = download::download(&url, &site.service_url().await?, &ca, &file).await?;
             print(&format!("Saved {} ({}).\n", file.display(), quantity::decimal(size)))
+        }
+        Command::Takeover { name, token } => {
+            let object = wait_until_reconciled(&site, &name).await?;
+            let config = agent_config(&site.client, &object, token.as_deref()).await?;
+            // The ISO's own URL may be one that only BMCs reach.
+            let folder = reqwest::Url::parse(&iso_url(&object, token)?)?.join(".")?;
+            let url = format!("{}{}", config.url, folder.path().trim_end_matches('/'));
+            let architecture = object.spec.architecture().unwrap_or_default().name();
+            let values = [("@URL@", &*url), ("@ARCHITECTURE@", architecture), ("@CA@", &config.ca)];
+            let fill = |script: String, (mark, value): (&str, &str)| {
+                script.replace(mark, &value.replace('\'', r"'\''"))
+            };
+            crate::output::print_secret(
+                &values.into_iter().fold(include_str!("takeover.sh").into(), fill),
+            )
         }
         Command::Delete { name } => objects::delete::<InfraEnv>(&site, &name).await,
         Command::Config { name, token } => {

@@ -35,6 +35,12 @@ pub(super) struct Settings {
     /// One more argument for the live system's kernel. It can be repeated
     #[arg(long, value_name = "ARGUMENT")]
     kernel_argument: Vec<String>,
+    /// Its hosts' processors [default: x86_64]
+    #[arg(long, value_parser = ["x86_64", "amd64", "arm64", "aarch64"])]
+    architecture: Option<String>,
+    /// Who is offered it by a service that runs with --netboot [default: KnownMachines, which are those of its BareMetalHosts]
+    #[arg(long, value_name = "WHO", value_parser = ["Off", "KnownMachines", "AnyMachine"])]
+    network_boot: Option<String>,
 }
 
 impl Settings {
@@ -54,6 +60,8 @@ impl Settings {
             ("additionalNTPSources", json!(self.ntp)),
             ("proxy", json!(proxy)),
             ("additionalTrustBundle", json!(self.trust_bundle.as_deref().map(public).transpose()?)),
+            ("cpuArchitecture", json!(self.architecture)),
+            ("networkBoot", json!(self.network_boot)),
             ("kernelArguments", json!(arguments)),
         ];
         let nothing = [json!(null), json!(""), json!([]), json!({})];

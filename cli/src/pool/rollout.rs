@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
+use muster_assisted_api::pin::PinnedDisk;
 use muster_assisted_api::resources::{
     Agent, InstallProfile, KubernetesRelease, NodePool, RolloutState, RolloutStatus, RolloutTarget,
 };
@@ -172,7 +173,7 @@ async fn begin(site: &Site, pool: NodePool, arguments: &Arguments) -> anyhow::Re
     );
     let request = json!({
         "id": jiff::Timestamp::now(), "maxUnavailable": max_unavailable, "useSpares": use_spares, "all": all,
-        "imageChecksum": target.image_checksum,
+        "imageChecksum": target.checksums().join(" "),
     });
     let stored = patch(
         site,
@@ -196,7 +197,10 @@ fn row(agent: &Agent) -> Option<[String; 4]> {
         _ if agent.is_live() => "it is in the discovery image".into(),
         _ => if record.has_bmc { "its BMC" } else { "its resident" }.into(),
     };
-    let name = if disk.serial.is_empty() { &install.disk.id } else { &disk.serial };
+    let name = |pin: &PinnedDisk| {
+        if pin.identity.serial.is_empty() { &pin.id } else { &pin.identity.serial }.clone()
+    };
+    let name = Vec::from_iter(install.disks().map(name)).join(" and ");
     Some([
         agent.hostname(),
         install.profile.clone(),

@@ -167,7 +167,7 @@ async fn mistakes_are_named_and_change_nothing() {
     rig.fails(&boot, "on one line").await;
     rig.set_password("wrong");
     rig.fails(&boot, "rejected the user name or password").await;
-    rig.address = format!("ipmi://root:{PASSWORD}@{}", rig.mock.socket());
+    rig.address = format!("irmc://root:{PASSWORD}@{}", rig.mock.socket());
     rig.fails(&boot, "redfish-virtualmedia, idrac-virtualmedia, ilo5-virtualmedia").await;
     assert_eq!((rig.mock.truth().writes, rig.mock.truth().failed_logins), (vec![], 1));
 }

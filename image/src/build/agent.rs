@@ -2,21 +2,27 @@
 
 use std::path::Path;
 
+use muster_assisted_api::Architecture;
+
 use super::error::{BuildError, OnPath};
 use super::host;
-use super::loader::{self, LOADER_NAME, LinkError, Loader};
+use super::loader::{self, LinkError, Loader};
 use crate::archive::Archive;
 
 const AGENT_PATH: &str = "usr/bin/muster-agent";
 const PRIVATE_FOLDER: &str = "/usr/lib/muster/agent";
 
-/// Reads the agent, and refuses a file that is not an x86-64 program.
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, BuildError> {
+/// Reads the agent, and which processors it is for.
+pub(super) fn read(path: &Path) -> Result<(Vec<u8>, Architecture), BuildError> {
     let program = host::read(path)?;
-    if !program.starts_with(b"\x7fELF\x02") || program.get(18..20) != Some(&[0x3e, 0]) {
-        return Err(BuildError::BadAgent(path.into(), "it is not an x86-64 Linux program".into()));
+    match program.get(18..20).filter(|_| program.starts_with(b"\x7fELF\x02")) {
+        Some([62, 0]) => Ok((program, Architecture::X86_64)),
+        Some([183, 0]) => Ok((program, Architecture::Aarch64)),
+        _ => Err(BuildError::BadAgent(
+            path.into(),
+            "it is not an x86-64 or arm64 Linux program".into(),
+        )),
     }
-    Ok(program)
 }
 
 pub(super) fn segment(
@@ -33,6 +39,10 @@ pub(super) fn segment(
     let lack = if is_dynamic(&program) { image.libraries(&copy)?.err() } else { None };
     match lack {
         None => archive.file(AGENT_PATH, 0o755, program),
+        Some(lack) if image.architecture != Architecture::NATIVE => {
+            let why = format!("{lack}; build it with a C library that is no newer than Debian's");
+            return Err(BuildError::BadAgent(path.into(), why));
+        }
         Some(lack) => {
             tracing::info!(
                 "the agent gets this machine's libraries, as Debian's do not suit it: {lack}"
@@ -55,7 +65,7 @@ fn add_with_own_loader(archive: &mut Archive, program: Vec<u8>) -> Result<(), Bu
     archive.file(
         &format!("{folder}/muster-agent"),
         0o755,
-        host::read(&Path::new("/lib64").join(LOADER_NAME))?,
+        host::read(loader::loader_path(Architecture::NATIVE).as_ref())?,
     );
     archive.file(&format!("{folder}/program"), 0o755, program);
     let start = format!(

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use muster_assisted_api::Architecture;
 use serde::{Deserialize, Serialize};
 
 use super::error::{BuildError, OnPath};
 use super::loader::Loader;
 use super::mirror::Mirror;
 use super::{digest, drivers, host, iso, packages, recipe, system};
+use crate::NetworkLoader;
 
 pub(super) const KERNEL: &str = "vmlinuz";
 pub(super) const INITRD: &str = "initrd";
@@ -17,18 +19,29 @@ pub(super) const NOTICES: &str = "copyright";
 pub(super) const SHIM: &str = "shim.efi";
 pub(super) const GRUB: &str = "grub.efi";
 pub(super) const ISOLINUX: &str = "isolinux.bin";
-pub(super) const ISOLINUX_CORE: &str = "ldlinux.c32";
+pub(super) const ISOLINUX_CORE: &str = NetworkLoader::PxelinuxCore.file();
 pub(super) const HYBRID_MBR: &str = "isohdpfx.bin";
 const RECORD: &str = "record.json";
 const LIBRARIES: &str = "libraries";
 
-const BOOT_LOADERS: [(&str, &str); 5] = [
-    (SHIM, "usr/lib/shim/shimx64.efi.signed"),
-    (GRUB, "usr/lib/grub/x86_64-efi-signed/gcdx64.efi.signed"),
-    (ISOLINUX, "usr/lib/ISOLINUX/isolinux.bin"),
-    (ISOLINUX_CORE, "usr/lib/syslinux/modules/bios/ldlinux.c32"),
-    (HYBRID_MBR, "usr/lib/ISOLINUX/isohdpfx.bin"),
-];
+/// Each part, and where Debian has it.
+fn boot_loaders(architecture: Architecture) -> Vec<(&'static str, String)> {
+    let (efi, grub) =
+        (architecture.efi(), format!("usr/lib/grub/{}-efi-signed", architecture.grub()));
+    let uefi = [
+        (SHIM, format!("usr/lib/shim/shim{efi}.efi.signed")),
+        (GRUB, format!("{grub}/gcd{efi}.efi.signed")),
+        (NetworkLoader::Grub.file(), format!("{grub}/grubnet{efi}.efi.signed")),
+    ];
+    let bios = [
+        (ISOLINUX, "usr/lib/ISOLINUX/isolinux.bin"),
+        (ISOLINUX_CORE, "usr/lib/syslinux/modules/bios/ldlinux.c32"),
+        (HYBRID_MBR, "usr/lib/ISOLINUX/isohdpfx.bin"),
+        (NetworkLoader::Pxelinux.file(), "usr/lib/PXELINUX/pxelinux.0"),
+    ];
+    let bios = bios.into_iter().filter(|_| architecture == Architecture::X86_64);
+    uefi.into_iter().chain(bios.map(|(part, path)| (part, path.into()))).collect()
+}
 
 /// Higher levels take several times as long to save 2% of the ISO.
 const SYSTEM_LEVEL: i32 = 12;
@@ -38,6 +51,7 @@ const SYSTEM_LEVEL: i32 = 12;
 pub(super) struct DebianParts {
     #[serde(skip)]
     folder: PathBuf,
+    pub architecture: Architecture,
     /// Of the recipe and the packages' versions.
     pub digest: String,
     pub packages: BTreeMap<String, String>,
@@ -45,8 +59,12 @@ pub(super) struct DebianParts {
 
 impl DebianParts {
     /// Takes the parts from the cache, whose lock the caller holds, or makes them there.
-    pub(super) fn obtain(cache: &Path, mirror: Option<&str>) -> Result<Self, BuildError> {
-        let recipe = digest(&recipe::WHOLE.map(str::as_bytes));
+    pub(super) fn obtain(
+        cache: &Path,
+        architecture: Architecture,
+        mirror: Option<&str>,
+    ) -> Result<Self, BuildError> {
+        let recipe = digest(&recipe::whole(architecture));
         let key = digest(&[recipe.as_bytes(), mirror.unwrap_or_default().as_bytes()]);
         let folder = cache.join(format!("debian-{}", &key[..16]));
         let record =
@@ -55,12 +73,14 @@ impl DebianParts {
             return Ok(Self { folder, ..parts });
         }
 
-        host::require(&[&packages::TOOLS[..], &iso::TOOLS].concat())?;
+        host::require(
+            &[&packages::TOOLS[..], &iso::TOOLS, host::emulator(architecture).as_slice()].concat(),
+        )?;
         let work = host::WorkFolder::create(cache)?;
         let made = work.path().join("parts");
-        let packages = make(&Mirror::choose(mirror)?, work.path(), &made)?;
+        let packages = make(&Mirror::choose(mirror)?, architecture, work.path(), &made)?;
         let digest = digest(&[recipe.as_bytes(), format!("{packages:?}").as_bytes()]);
-        let parts = Self { folder, digest, packages };
+        let parts = Self { folder, architecture, digest, packages };
         host::write(
             &made.join(RECORD),
             serde_json::to_vec(&parts).map_err(Into::into).on("encode", RECORD)?,
@@ -88,17 +108,18 @@ impl DebianParts {
 
     /// The loader with exactly the libraries that the image has.
     pub(super) fn loader(&self) -> Loader {
-        Loader { root: self.folder.join(LIBRARIES) }
+        Loader { root: self.folder.join(LIBRARIES), architecture: self.architecture }
     }
 }
 
 fn make(
     mirror: &Mirror,
+    architecture: Architecture,
     work: &Path,
     parts: &Path,
 ) -> Result<BTreeMap<String, String>, BuildError> {
-    let debian = Loader { root: work.join("root") };
-    let packages = packages::unpack(mirror, work, &debian.root)?;
+    let debian = Loader { root: work.join("root"), architecture };
+    let packages = packages::unpack(mirror, architecture, work, &debian.root)?;
     let boot_files = host::files_under(&debian.root.join("boot"))?;
     let release = boot_files.iter().find_map(|name| name.strip_prefix("vmlinuz-"));
     let release =
@@ -106,7 +127,7 @@ fn make(
 
     tracing::info!("packing Linux {release}, its drivers and the live system");
     host::copy(&debian.root.join(format!("boot/vmlinuz-{release}")), &parts.join(KERNEL))?;
-    for (part, path) in BOOT_LOADERS {
+    for (part, path) in boot_loaders(architecture) {
         host::copy(&debian.root.join(path), &parts.join(part))?;
     }
     let system = system::archive(&debian, work, &parts.join(LIBRARIES))?.compressed(SYSTEM_LEVEL);

@@ -66,7 +66,7 @@ fn select(
     let by_name: BTreeMap<_, _> = files.iter().map(|file| (module_name(file), file)).collect();
 
     let mut pending = BTreeSet::new();
-    for wanted in recipe::MODULES.split_whitespace() {
+    for wanted in recipe::modules(debian.architecture) {
         let matches =
             by_name.iter().filter(|(name, file)| *name == wanted || file.starts_with(wanted));
         let matches: Vec<_> = matches.map(|(_, file)| format!("{folder}/{file}")).collect();

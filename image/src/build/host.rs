@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use muster_assisted_api::Architecture;
+
 use super::error::{BuildError, OnPath};
 
 /// A program on the PATH, or a file by its absolute path.
@@ -21,6 +23,13 @@ pub(super) const LDD: Tool = Tool { name: "ldd", package: "libc-bin" };
 pub(super) const MCOPY: Tool = Tool { name: "mcopy", package: "mtools" };
 pub(super) const MFORMAT: Tool = Tool { name: "mformat", package: "mtools" };
 pub(super) const XORRISO: Tool = Tool { name: "xorriso", package: "xorriso" };
+
+/// What runs the programs of `architecture` here, unless they run by themselves.
+pub(super) fn emulator(architecture: Architecture) -> Option<Tool> {
+    let name = architecture.either("qemu-x86_64", "qemu-aarch64");
+    (architecture != Architecture::NATIVE).then_some(Tool { name, package: "qemu-user" })
+}
+
 pub(super) const KEYRING: Tool = Tool {
     name: "/usr/share/keyrings/debian-archive-keyring.gpg",
     package: "debian-archive-keyring",

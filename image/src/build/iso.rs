@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use muster_assisted_api::Architecture;
+
 use super::debian::{self, DebianParts};
 use super::error::BuildError;
 use super::host::{self, Tool};
@@ -10,7 +12,6 @@ use crate::manifest::{Extent, Layout};
 
 pub(super) const TOOLS: [Tool; 3] = [host::MFORMAT, host::MCOPY, host::XORRISO];
 
-const DEFAULT_ARGUMENTS: &str = "console=ttyS0,115200 console=tty0 quiet";
 const OVERLAY_SIZE: usize = 1 << 20;
 const SECTOR_SIZE: u64 = 2048;
 
@@ -20,22 +21,31 @@ const GRUB_CONFIG: &str = include_str!("../../live/grub.cfg");
 const SLOT_MARK: &str = "@ARGUMENTS@\n";
 const GRUB_STICK_CONFIG: &str = include_str!("../../live/grub-stick.cfg");
 
-const MKISOFS_OPTIONS: &str = "
-    -rational-rock -volid MUSTER_LIVE -isohybrid-mbr isohdpfx.bin
-    -eltorito-catalog isolinux/boot.cat
+const X86_OPTIONS: &str = "
+    -isohybrid-mbr isohdpfx.bin -eltorito-catalog isolinux/boot.cat
     -eltorito-boot isolinux/isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table
-    -eltorito-alt-boot -e boot/efi.img -no-emul-boot -isohybrid-gpt-basdat
-    -output base.iso iso";
+    -eltorito-alt-boot -e boot/efi.img -no-emul-boot -isohybrid-gpt-basdat";
+const ARM_OPTIONS: &str =
+    "-e boot/efi.img -no-emul-boot -efi-boot-part --efi-boot-image --protective-msdos-label";
+
+fn mkisofs_options(architecture: Architecture) -> String {
+    format!(
+        "-rational-rock -volid MUSTER_LIVE {} -output base.iso iso",
+        architecture.either(X86_OPTIONS, ARM_OPTIONS)
+    )
+}
 
 /// All that shapes the ISO besides its content.
-pub(super) fn recipe() -> String {
-    let sizes = format!("{OVERLAY_SIZE} {SLOT_SIZE}");
-    [DEFAULT_ARGUMENTS, ISOLINUX_CONFIG, GRUB_CONFIG, GRUB_STICK_CONFIG, MKISOFS_OPTIONS, &sizes]
+pub(super) fn recipe(architecture: Architecture) -> String {
+    let settings = format!("{OVERLAY_SIZE} {SLOT_SIZE} {:?}", default_arguments(architecture));
+    [ISOLINUX_CONFIG, GRUB_CONFIG, GRUB_STICK_CONFIG, &mkisofs_options(architecture), &settings]
         .join("\0")
 }
 
-pub(super) fn default_arguments() -> Vec<String> {
-    DEFAULT_ARGUMENTS.split(' ').map(String::from).collect()
+/// An Arm server's firmware names its serial console to the kernel.
+pub(super) fn default_arguments(architecture: Architecture) -> Vec<String> {
+    let line = architecture.either("console=ttyS0,115200 console=tty0 quiet", "console=tty0 quiet");
+    line.split(' ').map(String::from).collect()
 }
 
 /// Gives the ISO's bytes. `segments` follow Debian's in the initrd.
@@ -44,16 +54,14 @@ pub(super) fn make(
     segments: &[&[u8]],
     work: &Path,
 ) -> Result<(Vec<u8>, Layout), BuildError> {
-    let arguments = CommandLine::trusted(default_arguments());
+    let (architecture, has_bios) = (parts.architecture, parts.architecture == Architecture::X86_64);
+    let arguments = CommandLine::trusted(default_arguments(architecture));
     let (isolinux_config, isolinux_slot) = with_slot(ISOLINUX_CONFIG, &arguments.isolinux_slot());
     let (grub_config, grub_slot) = with_slot(GRUB_CONFIG, &arguments.grub_slot());
     for (path, content) in [
         ("muster/vmlinuz", parts.read(debian::KERNEL)?),
         ("muster/initrd", [parts.read(debian::INITRD)?, segments.concat()].concat()),
         ("muster/overlay", vec![0; OVERLAY_SIZE]),
-        ("isolinux/isolinux.bin", parts.read(debian::ISOLINUX)?),
-        ("isolinux/ldlinux.c32", parts.read(debian::ISOLINUX_CORE)?),
-        ("isolinux/isolinux.cfg", isolinux_config),
         ("boot/grub/grub.cfg", grub_config),
         ("boot/efi.img", efi_partition(parts, work)?),
         // Signed GRUB looks for this file if it cannot tell where it was loaded from.
@@ -61,7 +69,12 @@ pub(super) fn make(
     ] {
         host::write(&work.join("iso").join(path), content)?;
     }
-    host::write(&work.join("isohdpfx.bin"), parts.read(debian::HYBRID_MBR)?)?;
+    if has_bios {
+        host::write(&work.join("iso/isolinux/isolinux.bin"), parts.read(debian::ISOLINUX)?)?;
+        host::write(&work.join("iso/isolinux/ldlinux.c32"), parts.read(debian::ISOLINUX_CORE)?)?;
+        host::write(&work.join("iso/isolinux/isolinux.cfg"), isolinux_config)?;
+        host::write(&work.join("isohdpfx.bin"), parts.read(debian::HYBRID_MBR)?)?;
+    }
 
     let xorriso = |options: &str| {
         host::run(
@@ -72,7 +85,11 @@ pub(super) fn make(
                 .args(options.split_whitespace()),
         )
     };
-    xorriso(&format!("-as mkisofs --set_all_file_dates ={} {MKISOFS_OPTIONS}", host::EPOCH))?;
+    xorriso(&format!(
+        "-as mkisofs --set_all_file_dates ={} {}",
+        host::EPOCH,
+        mkisofs_options(architecture)
+    ))?;
     let report = xorriso("-indev base.iso -find / -type f -exec report_lba")?;
     let slot = |path, start| {
         locate(&report, path)
@@ -89,7 +106,9 @@ pub(super) fn make(
         kernel: locate(&report, "/muster/vmlinuz")?,
         initrd: locate(&report, "/muster/initrd")?,
         overlay: locate(&report, "/muster/overlay")?,
-        isolinux_arguments: slot("/isolinux/isolinux.cfg", isolinux_slot)?,
+        isolinux_arguments: has_bios
+            .then(|| slot("/isolinux/isolinux.cfg", isolinux_slot))
+            .transpose()?,
         grub_arguments: slot("/boot/grub/grub.cfg", grub_slot)?,
     };
     Ok((iso, layout))
@@ -102,10 +121,11 @@ fn with_slot(template: &str, slot: &[u8]) -> (Vec<u8>, u64) {
 }
 
 fn efi_partition(parts: &DebianParts, work: &Path) -> Result<Vec<u8>, BuildError> {
+    let efi = parts.architecture.efi();
     let files = [
-        ("EFI/BOOT/BOOTX64.EFI", parts.read(debian::SHIM)?),
-        ("EFI/BOOT/grubx64.efi", parts.read(debian::GRUB)?),
-        ("boot/grub/grub.cfg", GRUB_STICK_CONFIG.into()),
+        (format!("EFI/BOOT/BOOT{}.EFI", efi.to_uppercase()), parts.read(debian::SHIM)?),
+        (format!("EFI/BOOT/grub{efi}.efi"), parts.read(debian::GRUB)?),
+        ("boot/grub/grub.cfg".into(), GRUB_STICK_CONFIG.into()),
     ];
     let content_size: usize = files.iter().map(|(_, content)| content.len()).sum();
     // Tracks of 32 sectors, with 128 KiB to spare for the filesystem's own tables.

@@ -3,14 +3,28 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::error::{BuildError, OnPath};
+use muster_assisted_api::Architecture;
 
-pub(super) const LIBRARY_FOLDER: &str = "usr/lib/x86_64-linux-gnu";
-pub(super) const LOADER_NAME: &str = "ld-linux-x86-64.so.2";
+use super::error::{BuildError, OnPath};
+use super::host;
+
+pub(super) fn library_folder(architecture: Architecture) -> String {
+    format!("usr/lib/{architecture}-linux-gnu")
+}
+
+/// Where programs look for the loader.
+pub(super) fn loader_path(architecture: Architecture) -> &'static str {
+    architecture.either("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1")
+}
+
+pub(super) fn loader_name(architecture: Architecture) -> &'static str {
+    loader_path(architecture).rsplit('/').next().unwrap_or_default()
+}
 
 /// The loader and libraries under a root.
 pub(super) struct Loader {
     pub root: PathBuf,
+    pub architecture: Architecture,
 }
 
 /// The paths of a program's libraries, unless one is missing or too old.
@@ -27,25 +41,35 @@ pub(super) enum LinkError {
 }
 
 impl Loader {
-    fn command(&self) -> Command {
-        let folder = self.root.join(LIBRARY_FOLDER);
-        let mut command = Command::new(folder.join(LOADER_NAME));
+    fn command(&self, is_listing: bool) -> Command {
+        let folder = library_folder(self.architecture);
+        let loader = self.root.join(&folder).join(loader_name(self.architecture));
+        let emulator = host::emulator(self.architecture).and_then(|tool| host::find(tool.name));
+        let mut command = Command::new(emulator.as_ref().unwrap_or(&loader));
+        command.env_clear();
+        match (emulator, is_listing) {
+            // In its own environment, the variable would list the emulator's libraries.
+            (Some(_), true) => command.args(["-E", "LD_TRACE_LOADED_OBJECTS=1"]).arg(loader),
+            (Some(_), false) => command.arg(loader),
+            (None, true) => command.env("LD_TRACE_LOADED_OBJECTS", "1"),
+            (None, false) => &mut command,
+        };
         // Relative, because the loader splits its search path at colons, which the root's path may hold.
-        command.env_clear().current_dir(&self.root).arg("--inhibit-cache").arg("--library-path");
-        command.arg(format!("{LIBRARY_FOLDER}:{LIBRARY_FOLDER}/systemd"));
+        command.current_dir(&self.root).arg("--inhibit-cache").arg("--library-path");
+        command.arg(format!("{folder}:{folder}/systemd"));
         command
     }
 
     /// Runs one of the root's programs under `name`.
     pub(super) fn program(&self, path: &str, name: &str) -> Command {
-        let mut command = self.command();
+        let mut command = self.command(false);
         command.args(["--argv0", name, path]);
         command
     }
 
     /// The libraries that `program` links, relative to the root. The program itself is not run.
     pub(super) fn libraries(&self, program: &Path) -> Result<Libraries, BuildError> {
-        let libraries = list(self.command().env("LD_TRACE_LOADED_OBJECTS", "1").arg(program))?;
+        let libraries = list(self.command(true).arg(program))?;
         // The loader falls back on this machine's libraries, which the image will not have.
         Ok(libraries.and_then(|paths| match paths.iter().find(|path| path.is_absolute()) {
             Some(path) => Err(LinkError::OutsideImage(path.clone())),
@@ -74,7 +98,7 @@ fn parse(listing: &str) -> Libraries {
     }
     let paths =
         listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (0x")?.0));
-    Ok(paths.map(PathBuf::from).filter(|path| !path.ends_with(LOADER_NAME)).collect())
+    Ok(paths.filter(|path| !path.contains("/ld-linux-")).map(PathBuf::from).collect())
 }
 
 #[cfg(test)]

@@ -28,9 +28,9 @@ use crate::manifest::{MANIFEST_VERSION, Manifest};
 /// What [`build`] reads and where it writes.
 #[derive(Clone)]
 pub struct BuildOptions {
-    /// The `muster-agent` program, for x86-64.
+    /// The `muster-agent` program. Its architecture is the image's.
     pub agent: PathBuf,
-    /// The folder for the image. Other files in it are left alone.
+    /// The folder for the image; an arm64 one goes in its subfolder `arm64`. Other files in it are left alone.
     pub output: PathBuf,
     /// Muster's cache. The builder keeps to its `live-image` folder, which builders may share.
     pub cache: PathBuf,
@@ -51,7 +51,8 @@ impl BuildOptions {
 
 /// Builds the base image, unless the output is up to date, and opens it. It blocks, and needs no privileges.
 pub fn build(options: &BuildOptions) -> Result<BaseImage, BuildError> {
-    let agent = agent::read(&options.agent)?;
+    let (agent, architecture) = agent::read(&options.agent)?;
+    let output = BaseImage::folder_for(&options.output, architecture);
     let scripts = scripts::archive().plain().on("pack", "the start-up scripts")?;
 
     let cache = path::absolute(options.cache.join("live-image")).on("find", &options.cache)?;
@@ -62,31 +63,39 @@ pub fn build(options: &BuildOptions) -> Result<BaseImage, BuildError> {
         lock.lock().on("lock", &cache)?;
     }
 
-    let debian = DebianParts::obtain(&cache, options.mirror.as_deref())?;
-    let inputs = digest(&[debian.digest.as_bytes(), &agent, &scripts, iso::recipe().as_bytes()]);
-    if let Some(image) = publish::current(&options.output, &inputs) {
+    let debian = DebianParts::obtain(&cache, architecture, options.mirror.as_deref())?;
+    let inputs =
+        digest(&[debian.digest.as_bytes(), &agent, &scripts, iso::recipe(architecture).as_bytes()]);
+    if let Some(image) = publish::current(&output, &inputs) {
         tracing::debug!("the live image is up to date");
         return Ok(image);
     }
 
     tracing::info!("putting the agent into the live image");
-    host::require(&iso::TOOLS)?;
+    host::require(&[&iso::TOOLS, host::emulator(architecture).as_slice()].concat())?;
     let work = host::WorkFolder::create(&cache)?;
     let agent = agent::segment(agent, &options.agent, &debian.loader(), work.path())?;
     let (iso, layout) = iso::make(&debian, &[&scripts, &agent], work.path())?;
     let manifest = Manifest {
         version: MANIFEST_VERSION,
+        architecture,
         inputs,
         iso_sha256: hex::encode(Sha256::digest(&iso)),
         iso_size: iso.len() as u64,
-        kernel_arguments: iso::default_arguments(),
+        kernel_arguments: iso::default_arguments(architecture),
         layout,
         packages: debian.packages.clone(),
     };
-    let image = publish::replace(&options.output, &manifest, &iso, &debian.read(debian::NOTICES)?)?;
+    let beside = publish::other_files(architecture).map(|name| Ok((name, debian.read(name)?)));
+    let image = publish::replace(
+        &output,
+        &manifest,
+        &iso,
+        &beside.collect::<Result<Vec<_>, BuildError>>()?,
+    )?;
     tracing::info!(
         "built the live image in {} ({} MiB)",
-        options.output.display(),
+        output.display(),
         iso.len().div_ceil(1 << 20)
     );
     Ok(image)

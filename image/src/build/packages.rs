@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use muster_assisted_api::Architecture;
+
 use super::error::BuildError;
 use super::host::{self, Tool};
 use super::mirror::Mirror;
@@ -13,18 +15,20 @@ pub(super) const TOOLS: [Tool; 4] = [host::APT_GET, host::APT_CACHE, host::DPKG_
 /// Unpacks the recipe's packages into `root`, running none of their scripts, and gives their versions by name.
 pub(super) fn unpack(
     mirror: &Mirror,
+    architecture: Architecture,
     work: &Path,
     root: &Path,
 ) -> Result<BTreeMap<String, String>, BuildError> {
     tracing::info!("fetching the live image's packages from Debian {}", recipe::SUITE);
-    let apt = Apt::create(mirror, work.join("apt"))?;
+    let apt = Apt::create(mirror, architecture, work.join("apt"))?;
     apt.run(host::APT_GET, &["update"])?;
-    let dependencies = apt.run(host::APT_CACHE, &["depends", recipe::KERNEL_PACKAGE])?;
+    // It depends on the package with today's kernel.
+    let latest = format!("linux-image-{}", architecture.debian());
+    let dependencies = apt.run(host::APT_CACHE, &["depends", &latest])?;
     let kernel = dependencies.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
-    let kernel =
-        kernel.ok_or_else(|| BuildError::MissingFromDebian(recipe::KERNEL_PACKAGE.into()))?;
-    let download: Vec<_> =
-        ["download", kernel].into_iter().chain(recipe::PACKAGES.split_whitespace()).collect();
+    let kernel = kernel.ok_or(BuildError::MissingFromDebian(latest))?;
+    let mut download = vec!["download", kernel];
+    recipe::packages(architecture).for_each(|name| download.push(name));
     apt.run(host::APT_GET, &download)?;
 
     tracing::info!("unpacking the live image's packages");
@@ -46,13 +50,17 @@ struct Apt<'a> {
 }
 
 impl<'a> Apt<'a> {
-    fn create(mirror: &'a Mirror, folder: PathBuf) -> Result<Self, BuildError> {
+    fn create(
+        mirror: &'a Mirror,
+        architecture: Architecture,
+        folder: PathBuf,
+    ) -> Result<Self, BuildError> {
         for name in ["lists/partial", "archives/partial", "downloads", "empty"] {
             host::create_folder(&folder.join(name))?;
         }
         host::write(&folder.join("status"), "")?;
-        host::write(&folder.join("sources.list"), sources(mirror))?;
-        host::write(&folder.join("apt.conf"), configuration(&folder))?;
+        host::write(&folder.join("sources.list"), sources(mirror, architecture.debian()))?;
+        host::write(&folder.join("apt.conf"), configuration(&folder, architecture.debian()))?;
         Ok(Self { mirror, folder })
     }
 
@@ -72,9 +80,10 @@ impl<'a> Apt<'a> {
     }
 }
 
-fn sources(mirror: &Mirror) -> String {
+fn sources(mirror: &Mirror, architecture: &str) -> String {
     let line = |url: &str, suffix: &str| {
-        let options = format!("arch=amd64 target=Packages signed-by={}", host::KEYRING.name);
+        let options =
+            format!("arch={architecture} target=Packages signed-by={}", host::KEYRING.name);
         format!("deb [{options}] {url} {}{suffix} main non-free-firmware\n", recipe::SUITE)
     };
     line(&mirror.archive, "")
@@ -82,14 +91,14 @@ fn sources(mirror: &Mirror) -> String {
 }
 
 /// Read after the machine's own, whose proxies and logins so still apply, but not its sources, pins, hooks or leniency.
-fn configuration(folder: &Path) -> String {
+fn configuration(folder: &Path, architecture: &str) -> String {
     let folder = folder.display();
     format!(
         r#"
 #clear APT::Update;
 #clear APT::Default-Release;
 #clear APT::Architectures;
-APT::Architecture "amd64";
+APT::Architecture "{architecture}";
 APT::Update::Error-Mode "any";
 APT::Get::AllowUnauthenticated "false";
 Acquire::AllowInsecureRepositories "false";

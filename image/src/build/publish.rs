@@ -4,22 +4,26 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
+use muster_assisted_api::Architecture;
 use sha2::{Digest, Sha256};
 
 use super::error::{BuildError, OnPath};
-use super::host;
-use crate::BaseImage;
+use super::{debian, host};
 use crate::base::read_manifest;
 use crate::manifest::{MANIFEST_FILE, Manifest};
+use crate::{BaseImage, NetworkLoader};
 
-const NOTICES_FILE: &str = "copyright";
+/// What lies beside the ISO and its manifest.
+pub(super) fn other_files(architecture: Architecture) -> impl Iterator<Item = &'static str> {
+    NetworkLoader::of(architecture).iter().map(|loader| loader.file()).chain([debian::NOTICES])
+}
 
 /// The image in `folder`, if it was made from these inputs and is whole.
 pub(super) fn current(folder: &Path, inputs: &str) -> Option<BaseImage> {
     let image = BaseImage::open(folder).ok().filter(|image| image.manifest.inputs == inputs)?;
     let iso = fs::read(folder.join(image.manifest.iso_file())).ok()?;
     let is_whole = hex::encode(Sha256::digest(iso)) == image.manifest.iso_sha256
-        && folder.join(NOTICES_FILE).exists();
+        && other_files(image.manifest.architecture).all(|name| folder.join(name).exists());
     is_whole.then_some(image)
 }
 
@@ -27,7 +31,7 @@ pub(super) fn replace(
     folder: &Path,
     manifest: &Manifest,
     iso: &[u8],
-    notices: &[u8],
+    others: &[(&str, Vec<u8>)],
 ) -> Result<BaseImage, BuildError> {
     host::create_folder(folder)?;
     let lock = File::open(folder).on("open", folder)?;
@@ -39,8 +43,9 @@ pub(super) fn replace(
         .filter(|old| *old != manifest.iso_file());
     let json =
         serde_json::to_vec_pretty(manifest).map_err(Into::into).on("encode", MANIFEST_FILE)?;
+    let others = others.iter().map(|(name, content)| (*name, content.as_slice()));
     for (name, content) in
-        [(manifest.iso_file().as_str(), iso), (NOTICES_FILE, notices), (MANIFEST_FILE, &json)]
+        others.chain([(manifest.iso_file().as_str(), iso), (MANIFEST_FILE, &json)])
     {
         let partial = folder.join(".muster-partial");
         let written = File::create(&partial)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::error::BuildError;
-use super::loader::{LIBRARY_FOLDER, LOADER_NAME, Loader};
+use super::loader::{Loader, library_folder, loader_name, loader_path};
 use super::{host, recipe};
 use crate::archive::Archive;
 
@@ -30,7 +30,9 @@ pub(super) fn archive(debian: &Loader, work: &Path, kept: &Path) -> Result<Archi
     for folder in ["bin", "sbin", "lib", "lib64"] {
         archive.link(folder, &format!("usr/{folder}"));
     }
-    archive.link(&format!("usr/lib64/{LOADER_NAME}"), &format!("/{LIBRARY_FOLDER}/{LOADER_NAME}"));
+    let architecture = debian.architecture;
+    let loader = format!("/{}/{}", library_folder(architecture), loader_name(architecture));
+    archive.link(&format!("usr{}", loader_path(architecture)), &loader);
     archive.link("usr/lib/systemd/systemd-udevd", "/usr/bin/udevadm");
     archive.link("init", "usr/bin/busybox");
     for name in KMOD_NAMES {
@@ -44,7 +46,7 @@ pub(super) fn archive(debian: &Loader, work: &Path, kept: &Path) -> Result<Archi
 }
 
 fn libraries(debian: &Loader) -> Result<BTreeSet<PathBuf>, BuildError> {
-    let in_folder = |name| Path::new(LIBRARY_FOLDER).join(name);
+    let in_folder = |name| Path::new(&library_folder(debian.architecture)).join(name);
     let mut libraries: BTreeSet<_> = recipe::LIBRARIES.split_whitespace().map(in_folder).collect();
     for program in recipe::PROGRAMS.split_whitespace().map(PathBuf::from).chain(libraries.clone()) {
         let lacking = |reason| {
@@ -52,7 +54,7 @@ fn libraries(debian: &Loader) -> Result<BTreeSet<PathBuf>, BuildError> {
         };
         libraries.extend(debian.libraries(&program)?.map_err(lacking)?);
     }
-    libraries.insert(in_folder(LOADER_NAME));
+    libraries.insert(in_folder(loader_name(debian.architecture)));
     Ok(libraries)
 }
 

@@ -1,4 +1,4 @@
-use muster_assisted_api::record::{BootLoader, FirstBootTool, SystemFacts};
+use muster_assisted_api::record::{BootLoader, FirstBootTool, MirrorSupport, SystemFacts};
 
 use crate::support::{Disk, Files, KERNEL, elf, facts_of};
 
@@ -14,6 +14,7 @@ fn expected() -> SystemFacts {
         drivers: Some("bnx2 bnx2x ice megaraid_sas nvme sd_mod usb_storage".into()),
         boot_drivers: Some("nvme sd_mod".into()),
         drivers_without_firmware: vec!["bnx2".into()],
+        mirror: Some(MirrorSupport::Absent),
         cloud_init: Some(FirstBootTool::Present),
         ignition: Some(FirstBootTool::Absent),
         programs: Some(vec!["systemctl".into()]),
@@ -196,4 +197,25 @@ fn flatcar_is_read_from_its_usr_partition() {
         Vec::from_iter(files.iter().map(|boot| (boot.file.partition, &*boot.file.path))),
         [(3, "grub.cfg")]
     );
+}
+
+#[test]
+fn a_mirror_needs_mdadm_its_rules_and_the_driver() {
+    use MirrorSupport::{Absent, Automatic, ByArgument};
+    let parts = [
+        "usr/sbin/mdadm",
+        "usr/lib/udev/rules.d/64-md-raid-assembly.rules",
+        "usr/lib/modules/6/raid1.ko.xz",
+    ];
+    let whole = || parts.iter().fold(Files::early(), |files, path| files.with(path, ""));
+    let lacking = parts.map(|path| (whole().without(path), Absent));
+    let settings = |text: &str| whole().with("etc/mdadm/mdadm.conf", text);
+    for (files, expected) in lacking.into_iter().chain([
+        (settings("HOMEHOST <system>\n# AUTO -all\n"), Automatic),
+        (settings("AUTO +imsm +1.x -all\n"), Automatic),
+        (settings("AUTO homehost -all\n"), Absent),
+        (whole().with("usr/lib/dracut-lib.sh", ""), ByArgument),
+    ]) {
+        assert_eq!(facts_of(&with_initramfs(files.archive("zstd"))).mirror, Some(expected));
+    }
 }

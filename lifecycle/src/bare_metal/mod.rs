@@ -5,15 +5,16 @@ mod expected;
 mod handover;
 mod hardware;
 pub mod health;
+pub mod netboot;
 mod pairing;
 mod plan;
 pub mod report;
 pub mod upgrade;
 
-pub use expected::expect;
+pub use expected::{expect, wants_waking};
 pub use handover::{Handover, agent_patch, consent, consent_lapses, handover};
 pub use hardware::hardware_details;
 pub use pairing::{
-    BmcFacts, NotPaired, conflict, is_paired_with, keys, keys_of_agent, may_be, pair,
+    BmcFacts, NotPaired, conflict, is_paired_with, keys, keys_of_agent, mac_key, may_be, pair,
 };
-pub use plan::{Action, PowerPlan, Situation, delays_reboot, is_gentle, plan};
+pub use plan::{Action, PowerPlan, Situation, Way, delays_reboot, is_gentle, plan};

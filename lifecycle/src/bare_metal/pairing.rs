@@ -98,7 +98,8 @@ pub fn may_be(host: &BareMetalHost, agent: &Agent) -> bool {
     })
 }
 
-fn mac_key(mac: &str) -> String {
+/// The one among [`keys`] that stands for a boot MAC address.
+pub fn mac_key(mac: &str) -> String {
     format!("mac {}", mac.replace([':', '-', '.', ' '], "").to_ascii_lowercase())
 }
 

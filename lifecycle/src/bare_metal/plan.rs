@@ -9,11 +9,25 @@ use muster_assisted_api::record::RenewalStep;
 use muster_assisted_api::resources::{Agent, BareMetalHost, BmcHistory};
 use muster_assisted_api::rest::Stage;
 
+/// The reason of a machine that runs something which Muster did not start.
+pub(crate) const CONSENT_NEEDED: &str = "ConsentNeeded";
+
 /// Servers can spend ten minutes in their firmware, and a slow BMC as long again on the ISO.
 const ENROLMENT_ALLOWANCE: SignedDuration = SignedDuration::from_mins(20);
 
 /// How long a host that has written its disk waits for its BMC to eject the ISO.
 const EJECT_PATIENCE: SignedDuration = SignedDuration::from_secs(120);
+
+/// How a BMC has its machine boot the discovery image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// From the ISO.
+    VirtualMedia,
+    /// By the network, where the service answers.
+    Network,
+    /// By the network, where only the site's own servers could answer.
+    OthersNetwork,
+}
 
 /// All that a decision rests on.
 pub struct Situation<'a> {
@@ -27,6 +41,8 @@ pub struct Situation<'a> {
     pub agent: Result<Option<&'a Agent>, &'a str>,
     /// Why an Agent with its MAC address is not taken for it, where that leaves no doubt about the BMC.
     pub passed_over: Option<&'a str>,
+    /// How it boots the discovery image.
+    pub way: Way,
     /// Whether its InfraEnv has an ISO.
     pub has_iso: bool,
     /// The time.
@@ -192,14 +208,16 @@ pub fn plan(situation: &Situation<'_>) -> PowerPlan {
             "NoISO",
             &format!("The InfraEnv {name} does not exist, or has no ISO"),
         ),
-        _ if action.is_some() => said("provisioning", "Booting", "The BMC is booting the ISO"),
+        _ if action.is_some() => {
+            said("provisioning", "Booting", "The BMC is booting the discovery image")
+        }
         _ => match history.iso_boot_time {
-            None => said("available", "ConsentNeeded", &consent_needed(host)),
+            None => said("available", CONSENT_NEEDED, &consent_needed(host)),
             Some(time) => {
                 let is_stuck = situation.now.duration_since(time) > ENROLMENT_ALLOWANCE;
                 PowerPlan {
                     is_stuck,
-                    ..said("provisioning", "NotEnrolled", &not_enrolled(time, history.iso_fetched))
+                    ..said("provisioning", "NotEnrolled", &not_enrolled(time, situation))
                 }
             }
         },
@@ -232,11 +250,24 @@ fn consent_needed(host: &BareMetalHost) -> String {
     )
 }
 
-fn not_enrolled(time: Timestamp, is_fetched: bool) -> String {
-    let next = match is_fetched {
-        true => "Its BMC has fetched the ISO, so look at the machine's console",
-        false => {
+fn not_enrolled(time: Timestamp, situation: &Situation<'_>) -> String {
+    let seen = situation.host.status.as_ref().and_then(|it| it.network_boot.as_ref());
+    let next = match (
+        situation.way,
+        seen.filter(|it| it.time >= time - SignedDuration::from_mins(1)),
+    ) {
+        (Way::VirtualMedia, _) if situation.history.iso_fetched => {
+            "Its BMC has fetched the ISO, so look at the machine's console"
+        }
+        (Way::VirtualMedia, _) => {
             "Its BMC has never fetched the ISO; check that it can reach the address of --media-listen or --media-advertise"
+        }
+        (Way::OthersNetwork, _) => {
+            "It boots by the network, and the service does not answer there; start that with --netboot INTERFACE"
+        }
+        (Way::Network, Some(seen)) => &seen.to_string(),
+        (Way::Network, None) => {
+            "It has not asked to boot yet; check that the port with its boot MAC address can boot, and is on the network of --netboot"
         }
     };
     format!("The machine was switched on at {time}, and no Agent of it is connected. {next}")
@@ -275,6 +306,7 @@ mod tests {
             is_on,
             agent: Ok(agent),
             passed_over: None,
+            way: Way::VirtualMedia,
             has_iso: true,
             now: Timestamp::UNIX_EPOCH + SignedDuration::from_hours(1),
         })
@@ -382,6 +414,7 @@ mod tests {
                 is_on,
                 agent: Err("two"),
                 passed_over: None,
+                way: Way::VirtualMedia,
                 has_iso: true,
                 now: Timestamp::UNIX_EPOCH,
             };

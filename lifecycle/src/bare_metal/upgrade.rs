@@ -9,7 +9,7 @@ const SCHEME_REFUSED: &str = "unsupported scheme";
 
 /// The error of a host for which [`was_left_for_its_scheme`] holds. Storing it keeps that true.
 pub const SCHEME_HELD: &str = "spec.bmc.address had an unsupported scheme before the upgrade, so the machine is left \
-    alone; to have it switched and booted, change the scheme to redfish-virtualmedia or edit any other field of spec";
+    alone; to have it switched and booted, change the scheme to redfish-virtualmedia, or keep it and edit any other field of spec";
 
 /// The warning for an annotation that was removed because of [`may_have_ignored_reboot`].
 pub const REBOOT_DROPPED: &str = "The annotation reboot.metal3.io was there before the service started, and may be \

@@ -215,7 +215,7 @@ impl Pods {
 
         let labels = self.labels(program);
         let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
-        let architecture = if std::env::consts::ARCH == "aarch64" { "arm64" } else { "amd64" };
+        let architecture = muster_assisted_api::Architecture::NATIVE.debian();
         let pod = json!({
             "containers": ([vec![own], helpers].concat()),
             "automountServiceAccountToken": false, "enableServiceLinks": false,

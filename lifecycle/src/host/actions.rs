@@ -89,7 +89,7 @@ pub(crate) fn check(
     // The inventory of a host that has left may be from before its install.
     let unreported = record.installed().filter(|_| record.has_left());
     let mark = |disk: &Disk| {
-        let unreported = unreported.filter(|install| install.disk.identity.matches(&disk.into()));
+        let unreported = unreported.filter(|install| install.pin_of(&disk.into()).is_some());
         disk.install_id().or(unreported.map(|install| install.id.as_str())).map(str::to_owned)
     };
     match (action, record.phase()) {

@@ -1,15 +1,17 @@
 //! What an approval covers, and when it stops doing so.
 
 use super::choice::{self, Selector};
-use super::{cover, keeping, protection};
+use super::{cover, keeping, mirror, protection};
 use crate::managers::Editor;
 use crate::{
     Approval, Authorisation, Basis, Choice, Context, Host, Notice, Profile, Record, Rejection,
     Request,
 };
 use muster_assisted_api::hardware::{Disk, Hardware};
+use muster_assisted_api::pin::{self, PinnedDisk};
 
 pub(super) const DISK_FIELD: &str = "spec.installation_disk_id";
+const MIRROR_FIELD: &str = "spec.mirrorDisk";
 pub(super) const APPROVE_AGAIN: &str = "set spec.approved to false and then to true";
 
 /// Brings the approval in line with the request and the hardware.
@@ -20,7 +22,10 @@ pub(super) fn reconcile(
     notices: &mut Vec<Notice>,
 ) {
     let record = &mut host.record;
-    let named_disk = own_selector(request).map(Selector::words).unwrap_or_default();
+    let mut named_disk = own_selector(request).map(Selector::words).unwrap_or_default();
+    if !request.mirror.is_empty() {
+        named_disk += &format!(" and {}", request.mirror);
+    }
     let is_new_choice = std::mem::replace(&mut record.named_disk, named_disk) != record.named_disk;
     if !request.approved {
         if let Some(withdrawn) = record.approval.take() {
@@ -32,8 +37,12 @@ pub(super) fn reconcile(
     if record.running_install().is_some() {
         // An edit made now takes effect on disks that have changed by then, so it is no informed decision.
         if let Some(approval) = &mut record.approval {
-            approval.choice.take_if(|_| approval.requested_disk != request.disk);
+            approval.choice.take_if(|_| {
+                approval.requested_disk != request.disk
+                    || approval.requested_mirror != request.mirror
+            });
             approval.requested_disk.clone_from(&request.disk);
+            approval.requested_mirror.clone_from(&request.mirror);
             approval.generation = request.generation;
             approval.fingerprint.clone_from(&request.fingerprint);
         }
@@ -68,10 +77,15 @@ pub(super) fn reconcile(
     // Only a deliberate act on this host, made while its inventory could be read, covers a disk that holds something.
     let given = if is_new {
         // A disk that a manifest chose at the same moment is not the one that the operator saw.
-        let is_chosen_by_hand = editors.disk.as_ref().is_some_and(|editor| editor.is_deliberate);
+        let (has_disk, has_mirror) = (own_selector(request).is_some(), !request.mirror.is_empty());
+        let is_chosen_by_hand =
+            by_hand([(has_disk, &editors.disk), (has_mirror, &editors.mirror)]).is_some();
         editors.approved.as_ref().filter(|_| !is_new_choice || is_chosen_by_hand)
     } else {
-        editors.disk.as_ref().filter(|_| approval.requested_disk != request.disk)
+        by_hand([
+            (approval.requested_disk != request.disk, &editors.disk),
+            (approval.requested_mirror != request.mirror, &editors.mirror),
+        ])
     };
     let mut given = cover::grant(given, context);
     if given.basis == Basis::Unseen {
@@ -82,6 +96,7 @@ pub(super) fn reconcile(
     approval.fingerprint.clone_from(&request.fingerprint);
     let is_new_generation = approval.generation != request.generation;
     approval.requested_disk.clone_from(&request.disk);
+    approval.requested_mirror.clone_from(&request.mirror);
     approval.generation = request.generation;
 
     let mut change = None;
@@ -92,21 +107,34 @@ pub(super) fn reconcile(
             Some(now) => now.words() != kept.chosen_by,
             None => is_informed || is_new_choice,
         };
-        approval.choice.take_if(|kept| is_stale(kept));
-        let is_kept = |choice: &Choice| protection::keeps(&choice.disk, hardware, request, context);
+        let mirror = mirror_selector(request, Some(&approval), context);
+        let has_other_mirror = |kept: &Choice| match mirror {
+            Some(now) => now.map(Selector::words).unwrap_or_default() != kept.mirror_chosen_by,
+            None => is_informed || is_new_choice,
+        };
+        approval.choice.take_if(|kept| {
+            is_stale(kept) || (kept.mirror.is_some() || mirror.is_some()) && has_other_mirror(kept)
+        });
+        let is_kept = |choice: &Choice| {
+            choice.disks().any(|pin| protection::keeps(pin, hardware, request, context))
+        };
         let is_unspent = record.can_spend(request.generation) || approval.authorisation.is_some();
         if let Some(dropped) = approval.choice.take_if(|choice| is_unspent && is_kept(choice)) {
             record.former_choice = Some(dropped);
         }
         match &mut approval.choice {
             Some(kept) if record.can_spend(request.generation) => {
-                change = verify(kept, hardware, record, request, is_new_generation).err();
+                let mut pins = std::iter::once(&mut kept.disk).chain(&mut kept.mirror);
+                change = pins.find_map(|pin| {
+                    verify(pin, hardware, record, request, is_new_generation).err()
+                });
             }
             Some(_) => {}
             None => {
                 let former = record.former_choice.as_ref();
-                let chosen = selector
-                    .and_then(|it| choose(it, hardware, former, given, request, context).ok());
+                let chosen = selector.and_then(|it| {
+                    choose((it, mirror.flatten()), hardware, former, given, request, context).ok()
+                });
                 (approval.choice, approval.authorisation) =
                     chosen.filter(|(choice, _)| !is_kept(choice)).unzip();
                 notices.extend(approval.choice.as_ref().map(pinned));
@@ -115,6 +143,12 @@ pub(super) fn reconcile(
     }
     record.approval = Some(approval);
     notices.extend(change.and_then(|why| suspend(record, why.0)));
+}
+
+/// The editor of the fields that count, if some do and each was set by hand.
+fn by_hand(fields: [(bool, &Option<Editor>); 2]) -> Option<&Editor> {
+    let editors = fields.into_iter().filter(|(counts, _)| *counts);
+    editors.map(|(_, editor)| editor.as_ref().filter(|it| it.is_deliberate)).reduce(Option::and)?
 }
 
 /// Lets an approval that was given sight unseen cover the disk as it is now.
@@ -137,8 +171,13 @@ pub(super) fn consent(
         let given = Authorisation { basis: Basis::Consent, ..cover::grant(Some(editor), context) };
         let (selector, former) =
             (selector(request, Some(approval), context)?, record.former_choice.as_ref());
+        // A consent is given before any disk is seen, and is for one.
+        let mirror = mirror_selector(request, Some(approval), context).flatten();
+        mirror
+            .is_none_or(|it| it.select(hardware, MIRROR_FIELD).is_ok_and(Disk::is_blank))
+            .then_some(())?;
         let (choice, authorisation) =
-            choose(selector, hardware, former, given, request, context).ok()?;
+            choose((selector, mirror), hardware, former, given, request, context).ok()?;
         (!protection::keeps(&choice.disk, hardware, request, context)).then_some(())?;
         approval.authorisation = Some(authorisation);
         Some(pinned(approval.choice.insert(choice)))
@@ -147,7 +186,10 @@ pub(super) fn consent(
 }
 
 fn pinned(choice: &Choice) -> Notice {
-    Notice::normal("DiskPinned", format!("The approval covers the disk {}", choice.disk.id))
+    Notice::normal(
+        "DiskPinned",
+        format!("The approval covers the disk {}", pin::ids(choice.disks())),
+    )
 }
 
 pub(super) fn suspend(record: &mut Record, why: String) -> Option<Notice> {
@@ -159,22 +201,21 @@ pub(super) fn suspend(record: &mut Record, why: String) -> Option<Notice> {
 
 /// Checks that the pinned disk is still there and holds what it held, allowing for Muster's own changes.
 fn verify(
-    kept: &mut Choice,
+    pin: &mut PinnedDisk,
     hardware: &Hardware,
     record: &Record,
     request: &Request,
     is_new_generation: bool,
 ) -> Result<(), Rejection> {
-    let Some(disk) = kept.disk.identity.find(&hardware.disks) else {
+    let Some(disk) = pin.identity.find(&hardware.disks) else {
         let may_yet_appear = !hardware.silent_storage_controllers.is_empty();
         return if may_yet_appear {
             Ok(())
         } else {
-            Err(Rejection(format!("the approved disk {} is gone", kept.disk.id)))
+            Err(Rejection(format!("the approved disk {} is gone", pin.id)))
         };
     };
-    let Some(fingerprint) = choice::fingerprint(disk).filter(|now| *now != kept.disk.fingerprint)
-    else {
+    let Some(fingerprint) = choice::fingerprint(disk).filter(|now| *now != pin.fingerprint) else {
         return Ok(());
     };
     // A marked disk needs no suspension to protect it: nothing is written until the request names its id.
@@ -191,39 +232,82 @@ fn verify(
             disk.describe()
         )));
     }
-    fingerprint.clone_into(&mut kept.disk.fingerprint);
+    fingerprint.clone_into(&mut pin.fingerprint);
     Ok(())
 }
 
-/// Pins the disk that `selector` means if `given` covers it, or says why not.
+/// Pins the disk that `selector` means, and its mirror, if `given` covers them, or says why not.
 pub(super) fn choose(
-    selector: Selector<'_>,
+    (selector, mirror): (Selector<'_>, Option<Selector<'_>>),
     hardware: &Hardware,
     former: Option<&Choice>,
     given: Authorisation,
     request: &Request,
     context: &Context,
 ) -> Result<(Choice, Authorisation), Rejection> {
-    let disk = selector.select(hardware, DISK_FIELD)?;
-    let chosen_by = selector.words();
-    let formerly = former.filter(|former| former.chosen_by == chosen_by);
-    if let Some(Choice { disk: was, .. }) =
-        formerly.filter(|former| !former.disk.identity.matches(&disk.into()))
+    let formerly = former.map(|it| (&it.chosen_by, &it.disk));
+    let mut disks = vec![find(selector, DISK_FIELD, hardware, formerly, request)?];
+    if let Some(mirror) = mirror {
+        let formerly = former.and_then(|it| Some((&it.mirror_chosen_by, it.mirror.as_ref()?)));
+        disks.push(find(mirror, MIRROR_FIELD, hardware, formerly, request)?);
+        if disks[0].0 == disks[1].0 {
+            return Err(format!(
+                "{} cannot be its own mirror; set {MIRROR_FIELD} to another disk",
+                disks[0].0.describe()
+            )
+            .into());
+        }
+    }
+    let authorisation = cover::install(given, &disks, |_| false, request, context)?;
+    let choice = Choice {
+        chosen_by: selector.words(),
+        disk: disks[0].1.clone(),
+        mirror_chosen_by: mirror.map(Selector::words).unwrap_or_default(),
+        mirror: disks.get(1).map(|(_, pin)| pin.clone()),
+    };
+    Ok((choice, authorisation))
+}
+
+/// The disk that `selector` means, unless its words meant another at the last approval.
+fn find<'h>(
+    selector: Selector<'_>,
+    field: &str,
+    hardware: &'h Hardware,
+    former: Option<(&String, &PinnedDisk)>,
+    request: &Request,
+) -> Result<(&'h Disk, PinnedDisk), Rejection> {
+    let (disk, chosen_by) = (selector.select(hardware, field)?, selector.words());
+    if let Some((_, was)) =
+        former.filter(|(words, was)| **words == chosen_by && !was.identity.matches(&disk.into()))
     {
         let other = was.identity.find(&hardware.disks);
         // A blank disk in the place of one that has gone is its replacement.
         if other.is_some() || !disk.is_blank() {
             return Err(Rejection(format!(
-                "{chosen_by} meant {} at the last approval and now means {}; set {DISK_FIELD} to the id or serial of the right one",
+                "{chosen_by} meant {} at the last approval and now means {}; set {field} to the id or serial of the right one",
                 other.map_or_else(|| format!("a disk that is gone ({})", was.id), Disk::describe),
                 disk.describe()
             )));
         }
     }
     protection::check_disk(disk, &request.protected_disks)?;
-    let pin = choice::pin(disk, hardware)?;
-    let authorisation = cover::install(given, (disk, &pin), request, context)?;
-    Ok((Choice { chosen_by, disk: pin }, authorisation))
+    Ok((disk, choice::pin(disk, hardware)?))
+}
+
+/// How a mirror is asked for, if one is; `None` while that depends on a profile that is missing.
+pub(super) fn mirror_selector<'a>(
+    request: &'a Request,
+    approval: Option<&Approval>,
+    context: &'a Context,
+) -> Option<Option<Selector<'a>>> {
+    Some(match request.mirror.as_str() {
+        mirror::NONE => None,
+        "" => {
+            let hints = &profile(request, approval, context).ok()?.1.mirror_hints;
+            (!hints.is_empty()).then_some(Selector::Hinted(hints))
+        }
+        name => Some(Selector::Named(name)),
+    })
 }
 
 /// How the Agent itself asks for a disk, if it does.

@@ -300,10 +300,12 @@ pub(super) fn check_reuse(record: &Record) -> Result<(), &'static str> {
     else {
         return Ok(());
     };
-    let disks = record.approved_disk().zip(record.install());
+    let is_same = |last: &crate::Install| {
+        record.approved_disks().map(|it| &it.identity).eq(last.disks().map(|it| &it.identity))
+    };
     if record.binding.as_ref().is_none_or(|binding| binding.cluster_id != *cluster_id) {
         Err("the approval holds only for the cluster that the host has left")
-    } else if disks.is_none_or(|(approved, last)| approved.identity != last.disk.identity) {
+    } else if !record.install().is_some_and(is_same) {
         Err("the approval holds only for the disk that the host had in its cluster")
     } else {
         Ok(())

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::choice::{self, Selector};
-use super::{cover, phase, protection};
+use super::{cover, mirror, phase, protection};
 use crate::{
     Authorisation, Basis, Context, DiskAction, DiskErasure, EraseRequest, Erasure, Host, Notice,
     Record, Rejection, Request, Retirement,
@@ -121,7 +121,7 @@ fn authorise(
         action: DiskAction::Erase,
         ..cover::grant(request.editors.erase.as_ref(), context)
     };
-    let mut is_by_fingerprint = false;
+    let (mut is_by_fingerprint, mut erased) = (false, Vec::new());
     for name in &asked.disks {
         let disk = Selector::Named(name).select(hardware, "spec.erase.disks")?;
         if let Some(id) =
@@ -148,10 +148,12 @@ fn authorise(
             )));
         }
         is_by_fingerprint |= asked.fingerprints.contains(&pin.fingerprint);
+        erased.push(disk);
         if !given.disks.contains(&pin) {
             given.disks.push(pin);
         }
     }
+    mirror::check_retirement(&erased, hardware, request)?;
     Ok(Authorisation {
         basis: if is_by_fingerprint { Basis::Fingerprint } else { given.basis },
         ..given
@@ -220,7 +222,8 @@ fn edit<T>(
         let disk = disk.ok_or(Rejection("the host has no such disk to erase".into()))?;
         let was_untouched = disk.percent.is_none();
         let outcome = change(disk);
-        if let Some(install) = install.as_mut().filter(|it| it.disk.identity == disk.disk.identity)
+        if let Some(install) =
+            install.as_mut().filter(|it| it.disks().any(|pin| pin.identity == disk.disk.identity))
         {
             install.is_overwritten |= was_untouched && disk.percent.is_some();
         }

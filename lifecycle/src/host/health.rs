@@ -118,11 +118,17 @@ fn of_resident(record: &Record) -> (Health, String) {
     let gone = known_disks.iter().filter(|id| report.disks.iter().all(|disk| disk.id != **id));
     let failing = report.disks.iter().filter(|disk| !disk.faults.is_empty());
     let down = known_links.iter().filter(|name| !report.links.contains(name));
+    let degraded = report.arrays.iter().filter(|array| array.is_degraded);
+    let degraded = degraded.map(|array| format!("the RAID array {} is degraded", array.name));
+    let is_apart =
+        record.install().is_some_and(|it| it.mirror.is_some()) && report.arrays.is_empty();
     let faults =
         gone.map(|id| format!("the disk {id} is gone"))
             .chain(failing.map(|disk| {
                 format!("the disk {} is failing ({})", disk.id, disk.faults.join(", "))
             }))
+            .chain(degraded)
+            .chain(is_apart.then(|| "its mirror is not assembled, so it runs from one disk".into()))
             .chain(down.map(|name| format!("the port {name} has lost its link")));
     match Vec::from_iter(faults).as_slice() {
         [] => (Health::Healthy, "its resident answers, and finds no fault".into()),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::keep::Filter;
 use muster_assisted_api::orders::FirstBootKind;
 use muster_assisted_api::record::{Finding, ImageCheck};
@@ -33,6 +34,10 @@ pub struct Request {
     pub hints: RootDeviceHints,
     /// The fingerprint that the disk must have.
     pub fingerprint: Option<String>,
+    /// The disk to mirror it on; empty for the profile's choice.
+    pub mirror: String,
+    /// The fingerprint that this one must have.
+    pub mirror_fingerprint: Option<String>,
     /// The names of disks that are not to be written.
     pub protected_disks: Vec<String>,
     /// The partitions of the installation disk that are to stay.
@@ -70,6 +75,8 @@ pub struct Editors {
     pub approved: Option<Editor>,
     /// The disk's name, or else the hints.
     pub disk: Option<Editor>,
+    /// The mirror's name.
+    pub mirror: Option<Editor>,
     /// The fingerprint.
     pub fingerprint: Option<Editor>,
     /// The install generation.
@@ -121,6 +128,8 @@ impl Request {
             disk: spec.disk().into(),
             hints: spec.root_device_hints.clone().unwrap_or_default(),
             fingerprint: given(&spec.disk_fingerprint).map(|text| text.trim().into()),
+            mirror: given(&spec.mirror_disk).unwrap_or_default(),
+            mirror_fingerprint: given(&spec.mirror_disk_fingerprint).map(|text| text.trim().into()),
             protected_disks: spec.protected_disks.clone().unwrap_or_default(),
             keep: holds::keep_filters(spec),
             profile: LocalReference::name_in(&spec.install_profile_ref).map(str::to_owned),
@@ -137,7 +146,10 @@ impl Request {
             editors: Editors {
                 approved: editors.remove("approved"),
                 disk: editors.remove(disk_field),
-                fingerprint: editors.remove("diskFingerprint"),
+                mirror: editors.remove("mirrorDisk"),
+                fingerprint: editors
+                    .remove("diskFingerprint")
+                    .or(editors.remove("mirrorDiskFingerprint")),
                 generation: editors.remove("installGeneration"),
                 replace_install_id: editors.remove("replaceInstallID"),
                 retire: editors.remove(if names_no_disk { "erase" } else { "retire" }),
@@ -156,6 +168,8 @@ pub struct Profile {
     pub first_boot: FirstBootKind,
     /// Which disk to take where the Agent names none.
     pub hints: RootDeviceHints,
+    /// Which disk to mirror that on, where the Agent names none.
+    pub mirror_hints: RootDeviceHints,
     /// What each role needs.
     pub minimums: BTreeMap<Role, Minimum>,
     /// Whether it changes the kernel's arguments.
@@ -167,15 +181,21 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// What the lifecycle reads of `object`.
+    /// What the lifecycle reads of `object`, with its `spec.image`.
     pub fn of(object: &InstallProfile) -> Self {
+        Self::for_host(object, Architecture::default())
+    }
+
+    /// The same with the image for a host of `architecture`.
+    pub fn for_host(object: &InstallProfile, architecture: Architecture) -> Self {
+        let (listed, _) = object.spec.image_for(architecture);
         let status = object
             .status
             .as_ref()
             .filter(|it| it.observed_generation == object.metadata.generation);
-        let image = match status
-            .and_then(|it| Some((Condition::find(&it.conditions, "Ready")?, &it.image)))
-        {
+        let image = match status.and_then(|it| {
+            Some((Condition::find(&it.conditions, "Ready")?, it.image_under(listed)))
+        }) {
             Some((ready, Some(image))) if ready.is_true() => Ok(image.clone()),
             Some((ready, _)) => Err(ready.message.clone()),
             None => Err("its image has not been checked yet".into()),
@@ -184,6 +204,7 @@ impl Profile {
             image,
             first_boot: object.spec.first_boot,
             hints: object.spec.root_device_hints.clone().unwrap_or_default(),
+            mirror_hints: object.spec.mirror_device_hints.clone().unwrap_or_default(),
             minimums: object.spec.minimums().unwrap_or_default(),
             has_kernel_arguments: !object.spec.kernel_arguments.is_empty(),
             skipped_checks: object.spec.skip_checks.clone(),

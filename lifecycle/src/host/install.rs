@@ -2,22 +2,31 @@
 
 use jiff::Timestamp;
 
-use super::keeping;
+use super::{keeping, mirror};
 use crate::{Context, Host, Install, Notice, Record, Rejection, Request, assess};
 use muster_assisted_api::orders::{FirstBootKind, InstallOrder, Warrant};
 use muster_assisted_api::rest::Stage;
-use muster_assisted_api::text;
+use muster_assisted_api::{pin, text};
 
 /// The install that the host is to carry out now.
 pub fn install_order(record: &Record, request: &Request) -> Option<InstallOrder> {
     let install = record.running_install().filter(|_| request.approved)?;
-    let replaces = install.replaces.iter().cloned().collect();
-    let disk = install.authorisation.disks.first()?.clone();
-    if !install.keep.is_empty() && !keeping::agent_can_keep(record) {
+    if (!install.keep.is_empty() && !keeping::agent_can_keep(record))
+        || (install.mirror.is_some() && !mirror::agent_can_mirror(record))
+    {
         return None;
     }
-    let warrant = Warrant { disk, replaces, begun: install.begun, keep: install.keep.clone() };
-    Some(InstallOrder { install_id: install.id.clone(), warrant })
+    let mut warrants = install.authorisation.disks.iter().map(|disk| Warrant {
+        disk: disk.clone(),
+        replaces: install.replaces.iter().cloned().collect(),
+        begun: install.begun,
+        keep: install.keep.clone(),
+    });
+    Some(InstallOrder {
+        install_id: install.id.clone(),
+        warrant: warrants.next()?,
+        mirror: warrants.next(),
+    })
 }
 
 pub(super) fn start(
@@ -34,7 +43,7 @@ pub(super) fn start(
     let message = format!(
         "Install {id} writes the InstallProfile {} to {}{}, {}",
         ready.profile,
-        ready.disk.id,
+        pin::ids(ready.disks()),
         kept.collect::<String>(),
         ready.authorisation
     );
@@ -120,7 +129,11 @@ fn advance(
             enter(install, stage, info, 90, now);
             return Ok(Some(Notice::normal(
                 "DiskWritten",
-                format!("{} is written and verified", install.disk.id),
+                format!(
+                    "{} {} written and verified",
+                    pin::ids(install.disks()),
+                    if install.mirror.is_some() { "are" } else { "is" }
+                ),
             )));
         }
         Stage::Failed => return Ok(Some(fail(install, info, now))),

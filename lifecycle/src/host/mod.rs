@@ -12,6 +12,7 @@ mod health;
 pub(crate) mod inputs;
 pub(crate) mod install;
 pub(crate) mod keeping;
+pub(crate) mod mirror;
 mod phase;
 mod protection;
 mod reach;
@@ -297,6 +298,15 @@ fn reconcile(host: &mut Host, request: &Request, context: &Context, notices: &mu
     let is_held = !request.holds.is_empty() || !context.holds.is_empty();
     if is_held && host.record.running_install().is_some_and(|install| !install.begun) {
         notices.extend(install::cancel(&mut host.record, "a field holds the install", context.now));
+    }
+    if host.record.running_install().is_some_and(|it| it.mirror.is_some())
+        && !mirror::agent_can_mirror(&host.record)
+    {
+        notices.extend(install::cancel(
+            &mut host.record,
+            "the host booted an ISO that is too old to write a mirror",
+            context.now,
+        ));
     }
     notices.extend(protection::stop_writes(host, request, context));
     notices.extend(keeping::reconcile(host, request, context));

@@ -57,7 +57,8 @@ pub(super) fn stop_writes(host: &mut Host, request: &Request, context: &Context)
     let pending =
         record.erasure().into_iter().flat_map(|it| &it.disks).filter(|it| it.is_pending());
     let to_erasure = pending.map(|it| &it.disk).find_map(objection);
-    let to_install = record.running_install().and_then(|install| objection(&install.disk));
+    let to_install =
+        record.running_install().and_then(|install| install.disks().find_map(objection));
     if let Some(Rejection(why)) = to_erasure {
         erasure::abandon(record, &why);
         return Some(Notice::warning(

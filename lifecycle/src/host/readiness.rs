@@ -3,13 +3,14 @@
 use super::approval::{self, APPROVE_AGAIN, DISK_FIELD};
 use super::choice::{self, Selector};
 use super::validations::{self, Target};
-use super::{binding, cover, keeping, protection, role};
+use super::{binding, cover, keeping, mirror, protection, role};
 use crate::{
     Authorisation, Basis, Context, Host, Install, Outcome, Rejection, Request, Role, Validation,
 };
 use muster_assisted_api::hardware::{Disk, Hardware};
 use muster_assisted_api::keep::Keep;
 use muster_assisted_api::orders::FirstBootKind;
+use muster_assisted_api::pin::PinnedDisk;
 
 /// Who can end a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,21 +113,30 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
     }
     // A pool's binding would name the mark, and give another install.
     let awaits_pool = record.released.is_some() && profile.is_none();
-    let disk = host.hardware.as_ref().and_then(|hardware| {
-        let kind = if request.disk.is_empty() { WaitKind::Input } else { WaitKind::Mistake };
-        disk(host, hardware, request, context).map_err(|why| wait(kind, why.0)).ok()?
+    let disks = host.hardware.as_ref().and_then(|hardware| {
+        let is_named = !request.disk.is_empty() || !request.mirror.is_empty();
+        let kind = if is_named { WaitKind::Mistake } else { WaitKind::Input };
+        disks(host, hardware, request, context).map_err(|why| wait(kind, why.0)).ok()
     });
+    let disks = disks.unwrap_or_default();
+    let [disk, second] = [0, 1].map(|index| disks.get(index).map(|(disk, _)| *disk));
     let is_due = record.can_spend(request.generation) && record.running_install().is_none();
-    let authorisation = disk.zip(record.approved_disk()).filter(|_| is_due).and_then(|pinned| {
-        cover::next_install(record, pinned, request, context)
+    let authorisation = disk.and(record.approved_disk()).filter(|_| is_due).and_then(|_| {
+        cover::next_install(record, &disks, request, context)
             .map_err(|why| wait(WaitKind::Input, why.0))
             .ok()
     });
+    if let (Some(pair), Some(hardware), Some((_, profile))) =
+        (disk.zip(second), &host.hardware, profile)
+        && let Err(why) = mirror::check(pair.into(), hardware, request, profile)
+    {
+        wait(WaitKind::Mistake, why.0);
+    }
     let keep = disk.filter(|_| is_due).map_or(Ok(Keep::default()), |disk| {
         keeping::plan(record, request, disk, profile.map(|named| named.1))
     });
     let keep = keep.map_err(|Wait { kind, message }| wait(kind, message)).unwrap_or_default();
-    let mark = disk.and_then(|disk| Some((disk, disk.install_id()?)));
+    let mark = disks.iter().find_map(|(disk, _)| Some((disk, disk.install_id()?)));
     if let Some((disk, id)) =
         mark.filter(|(_, id)| !awaits_pool && request.replace_install_id.as_deref() != Some(id))
     {
@@ -160,6 +170,7 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
         minimum: minimum.unwrap_or_default(),
         profile: profile.map(|named| named.1),
         disk,
+        mirror: second,
     };
     let validations = validations::validate(host, request, context, &target);
     for check in validations.iter().filter(|check| check.status != Outcome::Success) {
@@ -178,10 +189,16 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
                 generation: request.generation,
                 profile: name.to_owned(),
                 image_checksum: image.checksum.clone(),
+                architecture: host
+                    .hardware
+                    .as_ref()
+                    .map(|it| it.cpu.architecture.clone())
+                    .filter(|it| !it.is_empty()),
                 first_boot: profile.first_boot,
                 hostname: hostname.to_owned(),
                 role: role_name.to_owned(),
                 disk: pinned.clone(),
+                mirror: disks.get(1).map(|(_, pin)| pin.clone()),
                 authorisation,
                 keep_filters: keeping::filters(request),
                 keep,
@@ -199,21 +216,22 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
     Assessment { validations, waits, ready }
 }
 
-/// The disk that is approved, or that an approval would cover. `None` where another wait explains its absence.
-fn disk<'a>(
+/// The disks that are approved, or that an approval would cover. There are none where another wait explains that.
+fn disks<'a>(
     host: &Host,
     hardware: &'a Hardware,
     request: &Request,
     context: &Context,
-) -> Result<Option<&'a Disk>, Rejection> {
+) -> Result<Vec<(&'a Disk, PinnedDisk)>, Rejection> {
     let record = &host.record;
     let given = record.approval.as_ref();
     if given.is_some_and(|approval| approval.suspended.is_some()) {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let selector = approval::selector(request, given, context);
-    let pinned = match (record.approved_disk(), selector) {
-        (Some(pinned), _) => pinned.clone(),
+    let mirror = approval::mirror_selector(request, given, context).flatten();
+    let chosen = match (given.and_then(|it| it.choice.as_ref()), selector) {
+        (Some(chosen), _) => chosen.clone(),
         (None, Some(selector)) => {
             // An approval that is yet to come may be a deliberate one.
             let basis = if given.is_none() { Basis::Seen } else { Basis::Unseen };
@@ -221,21 +239,24 @@ fn disk<'a>(
                 record.former_choice.as_ref(),
                 Authorisation { basis, ..Authorisation::default() },
             );
-            approval::choose(selector, hardware, former, given, request, context)?.0.disk
+            approval::choose((selector, mirror), hardware, former, given, request, context)?.0
         }
-        (None, None) => return Ok(None),
+        (None, None) => return Ok(Vec::new()),
     };
-    let disk = pinned
-        .identity
-        .find(&hardware.disks)
-        .ok_or(format!("the approved disk {} is not there", pinned.id))?;
-    choice::check_eligible(disk)?;
-    protection::check_disk(disk, &request.protected_disks)?;
+    let find = |pin: &PinnedDisk| {
+        let disk = pin
+            .identity
+            .find(&hardware.disks)
+            .ok_or(format!("the approved disk {} is not there", pin.id))?;
+        choice::check_eligible(disk)?;
+        protection::check_disk(disk, &request.protected_disks).map(|()| (disk, pin.clone()))
+    };
+    let disks = chosen.disks().map(find).collect::<Result<_, _>>()?;
     // A disk that nobody chose is taken only while it is still the obvious one.
     let was_installed =
-        record.install().is_some_and(|install| install.disk.identity == pinned.identity);
+        record.install().is_some_and(|install| install.disk.identity == chosen.disk.identity);
     if let Some(sole @ Selector::Sole) = selector.filter(|_| !was_installed) {
         sole.select(hardware, DISK_FIELD)?;
     }
-    Ok(Some(disk))
+    Ok(disks)
 }

@@ -170,16 +170,12 @@ impl Report<'_> {
 
     /// For a host that is not in the live image: the disk that it writes when it gets there.
     fn pending(&self) -> Option<String> {
-        let disk = self
-            .host
-            .record
-            .approved_disk()
-            .filter(|_| !self.is_connected && self.spent.is_none())?;
+        self.host.record.approved_disk().filter(|_| !self.is_connected && self.spent.is_none())?;
         phase::needs_no_operator(self.host, self.request, self.context).then(|| {
             format!(
                 "the disk {} will be overwritten when the host next boots the discovery image; to call that off, \
                  set spec.approved to false",
-                disk.id
+                muster_assisted_api::pin::ids(self.host.record.approved_disks())
             )
         })
     }

@@ -21,12 +21,17 @@ pub(super) fn validate(
     profile: &Profile,
     request: &Request,
     hardware: &Hardware,
-    disk: Option<&Disk>,
+    disks: &[&Disk],
 ) -> Vec<Validation> {
+    let drivers = disks.iter().map(|disk| disk_driver(system, disk));
     let findings = [
         ("image-architecture", ImageCheck::Architecture, Some(architecture(system, hardware))),
         ("image-first-boot", ImageCheck::FirstBoot, Some(first_boot(system, profile.first_boot))),
-        ("image-disk-driver", ImageCheck::Drivers, disk.map(|disk| disk_driver(system, disk))),
+        (
+            "image-disk-driver",
+            ImageCheck::Drivers,
+            drivers.min_by_key(|it| !matches!(it, Finding::Bad(_))),
+        ),
         ("image-nic-drivers", ImageCheck::Drivers, Some(nic_drivers(system, hardware))),
     ];
     let judge = |(id, check, finding): (&str, ImageCheck, Option<Finding>)| {
@@ -56,10 +61,11 @@ pub fn first_boot_objection(profile: &Profile) -> Option<String> {
     }
 }
 
-fn to_override(check: ImageCheck) -> &'static str {
+pub(super) fn to_override(check: ImageCheck) -> &'static str {
     match check {
         ImageCheck::Architecture => "add architecture to the profile's spec.skipChecks",
         ImageCheck::FirstBoot => "add first-boot to the profile's spec.skipChecks",
+        ImageCheck::Mirror => "add mirror to the profile's spec.skipChecks",
         ImageCheck::Drivers => "set spec.allowMissingDrivers",
     }
 }
@@ -72,7 +78,7 @@ fn architecture(system: &SystemFacts, hardware: &Hardware) -> Finding {
             Finding::Good("The image is built for the host's processors")
         }
         Some(image) => Finding::Bad(format!(
-            "the image is built for {image} and the host is {host}, so it could not boot; use the image for {host}"
+            "the image is built for {image} and the host is {host}, so it could not boot; name one for {host} in the profile's spec.image or spec.arm64Image"
         )),
     }
 }

@@ -1,7 +1,7 @@
 //! Checks of a host against what it is asked to become, under upstream's ids where upstream has one.
 
 use super::phase::is_connected;
-use super::{expectation, system};
+use super::{expectation, mirror, system};
 use crate::{Context, Host, ImageFacts, Minimum, Outcome, Profile, Rejection, Request, Validation};
 use muster_assisted_api::hardware::{Disk, Hardware};
 use muster_assisted_api::inventory::Signature;
@@ -34,6 +34,7 @@ pub(super) struct Target<'a> {
     pub(super) minimum: Minimum,
     pub(super) profile: Option<&'a Profile>,
     pub(super) disk: Option<&'a Disk>,
+    pub(super) mirror: Option<&'a Disk>,
 }
 
 fn require(holds: bool, passed: &str, failed: impl FnOnce() -> String) -> Result<&str, Rejection> {
@@ -80,6 +81,7 @@ pub(super) fn validate(
             rest::step::KEPT_ROUTE,
             "give it a resident",
         ),
+        (target.mirror.is_some(), rest::step::MIRROR, "write a mirror"),
     ];
     let lack = needs.into_iter().find(|(is_needed, step, _)| *is_needed && !knows(step));
     let outdated = lack.map(|(.., job)| {
@@ -145,15 +147,21 @@ pub(super) fn validate(
         require(memory + MEMORY_SLACK >= least, "The host has enough RAM", little),
     );
 
-    if let (Some(Profile { image: Ok(image), first_boot, .. }), Some(disk)) =
-        (target.profile, target.disk)
+    let disks = Vec::from_iter(target.disk.into_iter().chain(target.mirror));
+    if let Some(Profile { image: Ok(image), first_boot, .. }) =
+        target.profile.filter(|_| !disks.is_empty())
     {
+        let needed = image.min_disk_bytes + target.mirror.map_or(0, |_| mirror::RESERVED_BYTES);
+        let needed = needed.max(target.minimum.disk_bytes);
         check(
             "image-suits-host",
-            suits(image, disk, hardware, target.minimum).map(|()| "The image suits the host"),
+            disks
+                .iter()
+                .try_for_each(|disk| suits(image, disk, hardware, needed))
+                .map(|()| "The image suits the host"),
         );
         let clash =
-            clash(image, *first_boot, disk, hardware).filter(|_| !request.allow_label_clash);
+            clash(image, *first_boot, &disks, hardware).filter(|_| !request.allow_label_clash);
         check(
             "no-label-clash",
             clash
@@ -162,7 +170,7 @@ pub(super) fn validate(
         );
     }
     if let Some(profile @ Profile { image: Ok(image), .. }) = target.profile {
-        checks.extend(system::validate(&image.system, profile, request, hardware, target.disk));
+        checks.extend(system::validate(&image.system, profile, request, hardware, &disks));
     }
     checks.extend(expectation::validate(hardware, &context.expectations));
     checks
@@ -172,9 +180,8 @@ fn suits(
     image: &ImageFacts,
     disk: &Disk,
     hardware: &Hardware,
-    minimum: Minimum,
+    needed: u64,
 ) -> Result<(), Rejection> {
-    let needed = image.min_disk_bytes.max(minimum.disk_bytes);
     if disk.size_bytes < needed {
         return Err(Rejection(format!(
             "{} is smaller than the {} needed; choose another",
@@ -204,7 +211,7 @@ fn suits(
 fn clash(
     image: &ImageFacts,
     first_boot: FirstBootKind,
-    chosen: &Disk,
+    chosen: &[&Disk],
     hardware: &Hardware,
 ) -> Option<String> {
     let shared = |old: &Signature| {
@@ -218,7 +225,7 @@ fn clash(
             .then(|| format!("label {}", old.label))
             .or(has_uuid.then(|| format!("UUID {}", old.uuid)))
     };
-    let others = hardware.disks.iter().filter(|disk| *disk != chosen);
+    let others = hardware.disks.iter().filter(|disk| !chosen.contains(disk));
     others.into_iter().find_map(|disk| {
         let name = disk.contents.as_ref()?.signatures.iter().find_map(shared)?;
         Some(format!(

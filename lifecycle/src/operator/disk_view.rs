@@ -165,11 +165,10 @@ fn kind_and_label(signature: &Signature) -> String {
 fn unreported_install<'a>(agent: &'a Agent, disk: &Disk) -> Option<&'a Install> {
     let record = agent.record()?;
     let install = record.install()?;
-    let is_unchanged =
-        disk.contents.as_ref().is_some_and(|it| it.fingerprint == install.disk.fingerprint);
+    let pin = install.pin_of(&disk.into())?;
+    let is_unchanged = disk.contents.as_ref().is_some_and(|it| it.fingerprint == pin.fingerprint);
     let is_reported = !is_unchanged || (agent.is_live() && record.running_install().is_none());
-    let is_there = install.begun && install.disk.identity.matches(&disk.into());
-    (is_there && !is_reported && !install.is_overwritten).then_some(install)
+    (install.begun && !is_reported && !install.is_overwritten).then_some(install)
 }
 
 fn in_words(contents: &DiskContents) -> String {

@@ -36,7 +36,9 @@ impl<'a> Forecast<'a> {
         let context = Context {
             expectations: expectations.collect(),
             connected: agent.shows_connected(),
-            profiles: profiles.map(|object| (object.name_any(), Profile::of(object))).collect(),
+            profiles: profiles
+                .map(|object| (object.name_any(), Profile::for_host(object, agent.architecture())))
+                .collect(),
             ..Context::of(
                 agent,
                 surroundings.infra_env.as_ref(),

@@ -14,11 +14,11 @@ use muster_assisted_api::hostname;
 use muster_assisted_api::pin::PinnedDisk;
 use muster_assisted_api::resources::Condition;
 
-/// Fills in `proposal`, and gives the disk that is written, unless that is left to a pool.
+/// Fills in `proposal`, and gives the disks that are written, unless that is left to a pool.
 pub(super) fn plan(
     forecast: &mut Forecast<'_>,
     proposal: &mut Proposal,
-) -> Result<Option<PinnedDisk>, Rejection> {
+) -> Result<Vec<PinnedDisk>, Rejection> {
     let (agent, surroundings) = (forecast.agent, forecast.surroundings);
     proposal.profile = surroundings.profile_name(agent, &proposal.intent);
     if let Some(name) = proposal.profile.as_ref().filter(|_| surroundings.profile.is_none()) {
@@ -36,7 +36,7 @@ pub(super) fn plan(
     }
     change["approved"] = true.into();
     let spec = json!(agent.spec);
-    for field in ["erase", "retire", "diskFingerprint", "recall"]
+    for field in ["erase", "retire", "diskFingerprint", "mirrorDiskFingerprint", "recall"]
         .into_iter()
         .filter(|it| spec.get(it).is_some())
     {
@@ -47,17 +47,17 @@ pub(super) fn plan(
     let mut trial = forecast.clone();
     trial.context.requires_fingerprint = false;
     approve(&mut trial, &change)?;
-    let disk = trial
+    let disks = trial
         .host
         .record
-        .approved_disk()
-        .and_then(|pin| pin.identity.find(&agent.hardware()?.disks));
-    if let Some(disk) =
-        disk.filter(|disk| forecast.context.requires_fingerprint && !disk.is_blank())
-    {
-        change["diskFingerprint"] = choice::fingerprint(disk).into();
+        .approved_disks()
+        .filter_map(|pin| pin.identity.find(&agent.hardware()?.disks));
+    for (disk, field) in disks.clone().zip(["diskFingerprint", "mirrorDiskFingerprint"]) {
+        if forecast.context.requires_fingerprint && !disk.is_blank() {
+            change[field] = choice::fingerprint(disk).into();
+        }
     }
-    let mark = disk.and_then(|disk| DiskView::of(agent, disk).install_id);
+    let mark = disks.clone().find_map(|disk| DiskView::of(agent, disk).install_id);
     let last = trial.host.record.install();
     let is_own =
         |id: &String| last.is_some_and(|last| last.id == *id || last.replaces.as_ref() == Some(id));
@@ -77,7 +77,10 @@ pub(super) fn plan(
     }
     approve(forecast, &change)?;
 
-    let pinned = forecast.host.record.approved_disk().cloned();
+    let pinned = Vec::from_iter(forecast.host.record.approved_disks().cloned());
+    proposal
+        .notes
+        .extend((pinned.len() > 1).then(|| "the two disks become one RAID 1 array".into()));
     let is_for_pool = proposal.profile.is_none();
     let assessment = forecast.assess();
     let overridden =
@@ -86,7 +89,7 @@ pub(super) fn plan(
     for wait in assessment.waits {
         let is_fatal = match wait.kind {
             WaitKind::Mistake | WaitKind::Approval => true,
-            WaitKind::Input => pinned.is_none() && !is_for_pool,
+            WaitKind::Input => pinned.is_empty() && !is_for_pool,
             _ => false,
         };
         if is_fatal {
@@ -106,7 +109,7 @@ pub(super) fn plan(
     let holds = held.into_iter().flat_map(|condition| condition.message.split(" | "));
     proposal.waits.extend(holds.filter(|hold| hold.starts_with(NETWORK_HOLDS)).map(str::to_owned));
     let request = binding::effective(&forecast.host.record, &forecast.request()).into_owned();
-    if let Some(hardware) = agent.hardware().filter(|_| is_for_pool && pinned.is_none()) {
+    if let Some(hardware) = agent.hardware().filter(|_| is_for_pool && pinned.is_empty()) {
         let open = hardware
             .disks
             .iter()
@@ -118,7 +121,7 @@ pub(super) fn plan(
     proposal.role = Some(request.role).filter(|role| Role::parse(role) != Ok(Role::AutoAssign));
     match (is_for_pool, is_reinstall) {
         (true, true) => return Err("no InstallProfile is named; name one".into()),
-        (true, false) => proposal.waits.push(pool_wait(pinned.is_some()).into()),
+        (true, false) => proposal.waits.push(pool_wait(!pinned.is_empty()).into()),
         (false, _) => {}
     }
     let was_retired = agent.record().is_some_and(|record| record.retirement.is_some());
@@ -183,6 +186,9 @@ fn wished(forecast: &Forecast<'_>, wishes: &Wishes) -> Result<Value, Rejection> 
     }
     if let Some(name) = &wishes.profile {
         change["installProfileRef"] = json!({"name": name});
+    }
+    if let Some(name) = &wishes.mirror_disk {
+        change["mirrorDisk"] = name.clone().into();
     }
     if wishes.allow_missing_drivers {
         change["allowMissingDrivers"] = true.into();
@@ -251,6 +257,12 @@ fn reinstall(forecast: &Forecast<'_>, wishes: &Wishes) -> Result<Value, Rejectio
         marked.retain(|disk| disk.install_id.is_some());
         match marked.as_slice() {
             [disk] => name_disk(&mut change, disk.id.as_str()),
+            [disk, mirror]
+                if disk.install_id == mirror.install_id && change.get("mirrorDisk").is_none() =>
+            {
+                name_disk(&mut change, disk.id.as_str());
+                change["mirrorDisk"] = mirror.id.as_str().into();
+            }
             _ => return Err("several of its disks hold an install; name one".into()),
         }
     }
@@ -263,9 +275,12 @@ fn again(forecast: &Forecast<'_>, mut change: Value) -> Value {
     change["installGeneration"] =
         last.generation.saturating_add(1).max(forecast.request().generation).into();
     let disks = forecast.agent.hardware().map_or(&[][..], |hardware| &hardware.disks);
+    let id = |pin: &PinnedDisk| pin.identity.find(disks).map_or(&pin.id, |disk| &disk.id).clone();
     if change.get("installation_disk_id").is_none() {
-        let now = last.disk.identity.find(disks);
-        name_disk(&mut change, now.map_or(&last.disk.id, |disk| &disk.id).as_str());
+        name_disk(&mut change, id(&last.disk));
+    }
+    if let Some(mirror) = last.mirror.as_ref().filter(|_| change.get("mirrorDisk").is_none()) {
+        change["mirrorDisk"] = id(mirror).into();
     }
     change
 }

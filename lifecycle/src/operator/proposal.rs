@@ -62,6 +62,8 @@ pub struct Wishes {
     pub disk: Option<String>,
     /// Describes the disk, in place of its name.
     pub disk_hints: Option<RootDeviceHints>,
+    /// A second disk, to be one RAID 1 array with it, or `none`.
+    pub mirror_disk: Option<String>,
     /// The hostname.
     pub hostname: Option<String>,
     /// The InstallProfile.
@@ -190,7 +192,7 @@ pub fn propose(
             Vec::new()
         }
         Intent::Approve(_) | Intent::Retry | Intent::Reinstall(_) => {
-            Vec::from_iter(installing::plan(&mut forecast, &mut proposal)?)
+            installing::plan(&mut forecast, &mut proposal)?
         }
     };
     if proposal.power == Some(Power::RestartIntoIso) {

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use muster_assisted_api::bare_metal::REBOOT;
+use muster_assisted_api::bare_metal::{REBOOT, WAKE};
 use muster_assisted_api::resources::{BareMetalHost, Condition};
 use muster_assisted_api::text;
 
@@ -29,6 +29,9 @@ pub fn power_patch(host: &BareMetalHost, switch: Switch) -> Result<Value, &'stat
     let is_in_doubt =
         Condition::find(conditions, "Provisioned").is_some_and(|it| it.reason == "NotPaired");
     match switch {
+        Switch::On if host.is_expected() && !host.is_paused() && !host.is_retired() => Ok(
+            json!({"metadata": {"uid": host.uid(), "annotations": {WAKE: ""}}, "spec": {"online": true}}),
+        ),
         _ if !host.is_managed() => Err("it has no BMC, or is paused or detached"),
         Switch::On | Switch::Restart if host.is_retired() => {
             Err("it is retired; to use it again, reinstall it or forget it")

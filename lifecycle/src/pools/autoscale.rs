@@ -28,9 +28,16 @@ pub(super) fn replicas<'a>(
     let (staying, vacant) = (roster.staying(pool), roster.vacant(pool).len());
 
     let mut labels = node_labels(pool, None);
+    let next = choice.next().map(|index| choice.fitting[index].agent);
+    let architecture = next
+        .or(roster.members_of(pool).next().map(|member| member.agent))
+        .map(|it| it.architecture());
     labels.extend(
-        [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64")]
-            .map(|(key, value)| (key.into(), value.into())),
+        [
+            ("kubernetes.io/os", "linux"),
+            ("kubernetes.io/arch", architecture.unwrap_or_default().debian()),
+        ]
+        .map(|(key, value)| (key.into(), value.into())),
     );
     let next_host = choice.next().map(|index| choice.fitting[index].size);
     let members = || roster.members_of(pool).filter(|member| member.binding.leaving.is_none());

@@ -239,7 +239,14 @@ pub fn target(
         None => None,
     };
     let image_checksum = Profile::of(profile?).image.ok()?.checksum;
-    Some(RolloutTarget { profile: profile?.name_any(), image_checksum, version })
+    let arm64_image_checksum =
+        profile?.status.as_ref()?.arm64_image.as_ref().map(|it| it.checksum.clone());
+    Some(RolloutTarget {
+        profile: profile?.name_any(),
+        image_checksum,
+        arm64_image_checksum,
+        version,
+    })
 }
 
 /// Whether a round with these pools, Machines and hosts looks at pods.

@@ -40,7 +40,9 @@ pub(super) fn is_outdated(record: &Record, target: &RolloutTarget) -> bool {
         it.profile != target.profile || (it.version.is_some() && it.version != target.version)
     };
     record.binding.as_ref().is_some_and(is_other)
-        || record.bound_install().is_some_and(|it| it.image_checksum != target.image_checksum)
+        || record
+            .bound_install()
+            .is_some_and(|it| !target.checksums().contains(&&*it.image_checksum))
 }
 
 /// Whether a new rollout of `target` is for this host. One that an earlier rollout has left broken counts too.
@@ -170,7 +172,7 @@ impl Keeper<'_, '_> {
         };
         if asked
             .and_then(|it| it.image_checksum.as_ref())
-            .is_some_and(|it| *it != target.image_checksum)
+            .is_some_and(|it| *it != target.checksums().join(" "))
         {
             end(
                 &mut status,

@@ -1,6 +1,7 @@
 //! An InstallProfile's status.
 
 use jiff::Timestamp;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources::{
     Conditions, InstallProfile, InstallProfileSpec, InstallProfileStatus,
@@ -35,41 +36,53 @@ fn resolved_for(object: &InstallProfile) -> Option<String> {
     Some(Secret::new(serde_json::to_string(&spec).ok()?).hash())
 }
 
-/// The image that its status names, unless the spec has changed since.
-pub fn current_image(object: &InstallProfile) -> Option<&ImageFacts> {
+/// The image that its status names under `listed`, unless the spec has changed since.
+pub fn current_image(object: &InstallProfile, listed: Architecture) -> Option<&ImageFacts> {
     let is_current = |status: &&InstallProfileStatus| {
         status.observed_generation == object.metadata.generation
             || status.resolved_for == resolved_for(object)
     };
-    object.status.as_ref().filter(is_current)?.image.as_ref()
+    object.status.as_ref().filter(is_current)?.image_under(listed)
 }
 
-/// The status after a check of `object`.
+/// The status after a check of each image of `object`. It is ready only when all are.
 pub fn status(
     object: &InstallProfile,
-    outcome: Result<ImageFacts, Unready>,
+    outcomes: Vec<(Architecture, Result<ImageFacts, Unready>)>,
     now: Timestamp,
 ) -> InstallProfileStatus {
     let mut status = InstallProfileStatus::default();
     let mut conditions =
         Conditions::after(object.status.as_ref().map_or(&[], |s| &s.conditions), now);
-    match outcome {
-        Ok(facts) => {
-            conditions.set(
-                "Ready",
-                true,
-                "ImageVerified",
-                "The image matches its checksum, and hosts can install it",
-            );
-            status.image = Some(facts);
+    let unready =
+        outcomes.iter().filter_map(|(listed, outcome)| Some((listed, outcome.as_ref().err()?)));
+    match unready.min_by_key(|(_, why)| why.reason == "Fetching") {
+        None => conditions.set(
+            "Ready",
+            true,
+            "ImageVerified",
+            "The image matches its checksum, and hosts can install it",
+        ),
+        Some((listed, why)) => {
+            let message = format!("{}{}", listed.either("", "for spec.arm64Image: "), why.message);
+            conditions.set("Ready", false, why.reason, message)
         }
-        Err(unready) => {
-            conditions.set("Ready", false, unready.reason, unready.message);
-            // A checksum that an image has once matched outlasts a lost cache and a dead mirror.
-            let verified = current_image(object).filter(|image| image.min_disk_bytes > 0).cloned();
-            status.image = verified.or(unready
-                .fetching
-                .map(|checksum| ImageFacts { checksum, ..ImageFacts::default() }));
+    };
+    for (listed, outcome) in outcomes {
+        let facts = outcome.map_or_else(
+            |unready| {
+                // A checksum that an image has once matched outlasts a lost cache and a dead mirror.
+                let verified =
+                    current_image(object, listed).filter(|image| image.min_disk_bytes > 0).cloned();
+                verified.or(unready
+                    .fetching
+                    .map(|checksum| ImageFacts { checksum, ..ImageFacts::default() }))
+            },
+            Some,
+        );
+        match listed {
+            Architecture::X86_64 => status.image = facts,
+            Architecture::Aarch64 => status.arm64_image = facts,
         }
     }
     status.resolved_for = resolved_for(object);

@@ -10,6 +10,7 @@ mod hints;
 mod histories;
 mod holds;
 mod keeping;
+mod mirrors;
 mod pairing;
 mod phases;
 mod proposals;

@@ -93,6 +93,7 @@ impl World {
             first_boot: Default::default(),
             hints: Default::default(),
             minimums: [].into(),
+            mirror_hints: Default::default(),
             has_kernel_arguments: false,
             skipped_checks: Vec::new(),
             has_resident: false,
@@ -188,7 +189,7 @@ impl World {
     }
 
     pub fn boot(&mut self) {
-        self.boot_agent(&[step::INSTALL, step::KEEP_PARTITIONS]);
+        self.boot_agent(&[step::INSTALL, step::KEEP_PARTITIONS, step::MIRROR]);
     }
 
     pub fn boot_agent(&mut self, steps: &[&str]) {
@@ -258,21 +259,30 @@ impl World {
             return;
         };
         let (id, installed) = (&order.install_id, Holds::Install(order.install_id.clone()));
-        let stage = match self.examine(&order.warrant) {
-            Some((index, _)) if self.drives[index].holds == installed => Stage::Rebooting,
-            Some((index, true)) if self.progress(id, Stage::Writing) => {
-                let kept = &order.warrant.keep.partitions;
-                let is_kept =
-                    |it: &Partition| kept.iter().any(|kept| kept.start_bytes == it.start_bytes);
+        let found = [&order.warrant].into_iter().chain(&order.mirror).map(|it| self.examine(it));
+        let found = found.collect::<Option<Vec<_>>>().unwrap_or_default();
+        let is_done = |index: usize| self.drives[index].holds == installed;
+        let stage = if found.is_empty()
+            || !found.iter().all(|(index, is_covered)| *is_covered || is_done(*index))
+        {
+            Stage::Failed
+        } else if found.iter().all(|(index, _)| is_done(*index)) {
+            Stage::Rebooting
+        } else if self.progress(id, Stage::Writing) {
+            let kept = &order.warrant.keep.partitions;
+            let is_kept =
+                |it: &Partition| kept.iter().any(|kept| kept.start_bytes == it.start_bytes);
+            for (index, _) in found {
                 self.drives[index].partitions.retain(is_kept);
                 self.overwrite(
                     index,
-                    if finishes { installed } else { Holds::Debris },
+                    if finishes { installed.clone() } else { Holds::Debris },
                     Some(id.clone()),
                 );
-                Stage::Rebooting
             }
-            _ => Stage::Failed,
+            Stage::Rebooting
+        } else {
+            Stage::Failed
         };
         if finishes {
             self.report();

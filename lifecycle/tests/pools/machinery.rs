@@ -90,6 +90,7 @@ impl World {
             is_on: host.is_on,
             agent,
             passed_over: None,
+            way: bare_metal::Way::VirtualMedia,
             has_iso: true,
             now,
         };

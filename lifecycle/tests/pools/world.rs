@@ -153,6 +153,7 @@ impl World {
                 first_boot: Default::default(),
                 hints: Default::default(),
                 minimums: [].into(),
+                mirror_hints: Default::default(),
                 has_kernel_arguments: false,
                 skipped_checks: Vec::new(),
                 has_resident: self.has_residents,
@@ -164,7 +165,7 @@ impl World {
 
     fn target(&self, profile: &str) -> RolloutTarget {
         let image_checksum = if profile == "bad" { "bad".into() } else { self.image.clone() };
-        RolloutTarget { profile: profile.into(), image_checksum, version: None }
+        RolloutTarget { profile: profile.into(), image_checksum, ..Default::default() }
     }
 
     /// True if the event was taken.

@@ -75,14 +75,17 @@ fn listen(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
         format!("cannot listen on {address}; give a free HOST:PORT with {flag}")
     })?;
     listener.set_nonblocking(true)?;
-    let socket = socket2::SockRef::from(&listener);
-    // Each connection inherits it.
-    socket.set_tcp_user_timeout(Some(SEND_TIMEOUT))?;
-    socket.listen(BACKLOG)?;
+    listen_on(&socket2::SockRef::from(&listener))?;
     Ok(listener)
 }
 
-fn server(
+pub(super) fn listen_on(socket: &socket2::Socket) -> std::io::Result<()> {
+    // Each connection inherits it.
+    socket.set_tcp_user_timeout(Some(SEND_TIMEOUT))?;
+    socket.listen(BACKLOG)
+}
+
+pub(super) fn server(
     listener: TcpListener,
     handle: &Handle<SocketAddr>,
 ) -> std::io::Result<Server<SocketAddr>> {

@@ -7,6 +7,7 @@ pub(crate) mod listeners;
 pub mod manifest;
 pub(crate) mod media;
 pub(crate) mod metrics;
+pub(crate) mod netboot;
 pub mod operator;
 pub(crate) mod rest;
 pub mod status;

@@ -8,6 +8,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::netboot::{REPORT_ANNOTATION, Report};
+use muster_assisted_api::text;
 use muster_lifecycle::clusters::readiness;
 
 use crate::platform::k8s;
@@ -29,11 +31,25 @@ pub async fn check(client: &Client, mut tell: impl FnMut(&str, &str)) -> anyhow:
     let remarks = step("kinds", async { Ownership::read(client).await?.check() }).await?;
     tell("kinds", &if remarks.is_empty() { "all are Muster's".into() } else { remarks.join("; ") });
 
-    let Some((url, replicas)) = step("service", leader(client)).await? else {
+    let Some((url, replicas, boots)) = step("service", leader(client)).await? else {
         tell("service", "not checked, as this user may not read its Leases");
         return Ok(());
     };
     tell("service", &replicas);
+    for Report { interfaces, machines } in boots {
+        let count = if machines.is_empty() {
+            "no machine has asked yet"
+        } else {
+            "these machines asked last"
+        };
+        tell(
+            "netboot",
+            &format!("the service answers on {}, and {count}", interfaces.join(" and ")),
+        );
+        machines
+            .iter()
+            .for_each(|(mac, seen)| tell("machine", &text::plain(&format!("{mac}  {seen}"))));
+    }
     tell("address", &step("address", dial(client, &url)).await?);
     Ok(())
 }
@@ -62,8 +78,8 @@ fn if_allowed<T>(read: kube::Result<T>) -> kube::Result<Option<T>> {
     }
 }
 
-/// The address that hosts are given, and how the replicas stand.
-async fn leader(client: &Client) -> anyhow::Result<Option<(String, String)>> {
+/// The address that hosts are given, how the replicas stand, and what they have seen of network boots.
+async fn leader(client: &Client) -> anyhow::Result<Option<(String, String, Vec<Report>)>> {
     let api = Api::<Lease>::namespaced(client.clone(), NAMESPACE);
     let Some(leases) = if_allowed(api.list(&ListParams::default().labels(replicas::LABEL)).await)?
     else {
@@ -96,7 +112,10 @@ async fn leader(client: &Client) -> anyhow::Result<Option<(String, String)>> {
             replicas::holder(leader).map_or("", String::as_str)
         ),
     };
-    Ok(Some((url(leader), standing)))
+    let boots = fresh
+        .iter()
+        .filter_map(|lease| serde_json::from_str(lease.annotations().get(REPORT_ANNOTATION)?).ok());
+    Ok(Some((url(leader), standing, boots.collect())))
 }
 
 async fn why_none_runs(client: &Client) -> anyhow::Result<String> {

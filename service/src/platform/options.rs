@@ -34,6 +34,10 @@ pub struct Options {
     pub media_listen: Option<String>,
     /// The URL that BMCs and iPXE dial for boot media.
     pub media_advertise: Option<String>,
+    /// The interfaces on which to answer network boots.
+    pub netboot: Vec<String>,
+    /// The port of UEFI HTTP boot on those.
+    pub netboot_http_port: u16,
     /// Folders that may hold the base image, best first.
     pub base_images: Vec<PathBuf>,
     /// Why none of them exists yet, where the caller knows. InfraEnvs show it.
@@ -59,6 +63,8 @@ pub struct Options {
 impl Options {
     /// The default for `listen`.
     pub const LISTEN: &str = "0.0.0.0:8443";
+    /// The default for `netboot_http_port`.
+    pub const NETBOOT_HTTP_PORT: u16 = 8480;
     /// The default for `image_cache_bytes`.
     pub const IMAGE_CACHE_BYTES: u64 = 50 << 30;
     /// The default for `max_installs`.
@@ -81,6 +87,8 @@ impl Options {
             advertise: None,
             media_listen: None,
             media_advertise: None,
+            netboot: Vec::new(),
+            netboot_http_port: Self::NETBOOT_HTTP_PORT,
             base_images: Vec::new(),
             base_image_absence: Arc::default(),
             image_cache_bytes: Self::IMAGE_CACHE_BYTES,

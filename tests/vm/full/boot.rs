@@ -71,7 +71,7 @@ fn assert_booted(site: &Site, vm: &Vm, firmware: Firmware) {
     let mode = match firmware {
         Firmware::Bios => "bios NotSupported",
         Firmware::Uefi if has_secure_boot() => "uefi Disabled",
-        Firmware::Uefi => "uefi NotSupported",
+        Firmware::Uefi | Firmware::Arm64 => "uefi NotSupported",
         Firmware::SecureBoot => "uefi Enabled",
     };
     let text = |field: &str| boot[field].as_str().unwrap();

@@ -1,5 +1,6 @@
 //! The slow tests, which only `scripts/test --full` runs.
 
+mod arm64;
 mod boot;
 mod boot_ipxe;
 mod connecting;
@@ -12,10 +13,13 @@ mod identity;
 mod ignition;
 mod image_checks;
 mod keeping;
+mod mirror;
+mod netboot;
 mod networks;
 mod nodes;
 mod pods;
 mod registry;
 mod released;
 mod shared_data;
+mod takeover;
 mod upkeep;

@@ -33,7 +33,7 @@ pub fn boot_disk_after_install(site: &Site, agent: &Agent, live: Vm, machine: &M
 
 #[test]
 fn scaling_a_pool_gives_ready_nodes_and_a_pending_pod_grows_it() {
-    let image = Site::node_image_folder();
+    let image = Site::debian_folder_with("--node");
     let site = Site::start();
     let cluster = Kubernetes::start_for_kubeadm(&site.path("cluster"));
     site.profile("node", &site.publish_debian(&image), json!({}));

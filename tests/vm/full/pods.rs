@@ -94,6 +94,7 @@ fn await_version(site: &Site, version: &str) {
             plane["state"] == "Running" && plane["version"].as_str().unwrap().starts_with(version);
         if is_there { Ok(()) } else { Err(plane.to_string()) }
     });
+    site.await_condition("hostedcluster/prod", "Available", "True");
 }
 
 fn lose_volumes(site: &Site, members: &[u8]) {

@@ -95,6 +95,11 @@ impl ConfirmedDisk {
         self.keeping().map_or(&[], Kept::partitions)
     }
 
+    /// From now on it ends at `size`, which must not be beyond the device's end.
+    pub(crate) fn resize(&mut self, size: u64) {
+        self.size = size;
+    }
+
     pub(crate) fn keeping(&self) -> Option<&Kept> {
         self.kept.as_deref()
     }

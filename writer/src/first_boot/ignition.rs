@@ -41,6 +41,7 @@ impl Delivery {
         data: &FirstBoot,
         user_data: &[u8],
         image: &ImageLayout,
+        mark: &Partition,
     ) -> Result<Self, FirstBootError> {
         let named = |family: Family| {
             // The first MiB is not on the device yet, so a filesystem that starts in it could not be mounted.
@@ -55,8 +56,17 @@ impl Delivery {
                            use one of those images, or firstBoot: cloud-init";
             FirstBootError::Image(problem.into())
         })?;
+        if data.ignition_mirror.is_some() && matches!(family, Family::Flatcar) {
+            return Err(FirstBootError::Image(
+                "is Flatcar, which cannot mirror its boot disk".into(),
+            ));
+        }
         let config = |path, network: Vec<File>| {
-            File::new(path, 0o600, merged(user_data, &own_config(data, &network)))
+            let mut own = own_config(data, &network);
+            if let Some(disks) = &data.ignition_mirror {
+                super::ignition_mirror::add(&mut own["storage"], disks, image, mark);
+            }
+            File::new(path, 0o600, merged(user_data, &own))
         };
         let files = match family {
             Family::Flatcar => vec![config(

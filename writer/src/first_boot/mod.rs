@@ -25,12 +25,14 @@ mod check;
 mod cloud_init;
 mod fat;
 mod ignition;
+mod ignition_mirror;
 mod image_files;
 mod mount;
 mod network;
 mod partition;
 mod user_data;
 
+use std::ops::Range;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -40,7 +42,7 @@ pub use self::image_files::ImageFile;
 pub use self::partition::RESERVED_BYTES;
 pub use self::user_data::{MAX_USER_DATA, check_user_data};
 use crate::contents::{self, mark};
-use crate::disk::{Disk, read_head, read_span};
+use crate::disk::{Disk, MIB, read_head, read_span};
 use crate::fields::put;
 use crate::network::{Network, NetworkError};
 use crate::table::{self, ImageLayout, Partition, TableError};
@@ -129,6 +131,8 @@ pub struct FirstBoot {
     pub user_data: Vec<u8>,
     /// Files to change in the image's own filesystems, for what must be in place before the system starts.
     pub image_files: Vec<ImageFile>,
+    /// With Ignition: the lasting names of the disk and of a second one. CoreOS erases both, and mirrors itself on them.
+    pub ignition_mirror: Option<[String; 2]>,
 }
 
 impl FirstBoot {
@@ -144,6 +148,7 @@ impl FirstBoot {
             units: Vec::new(),
             user_data: Vec::new(),
             image_files: Vec::new(),
+            ignition_mirror: None,
         }
     }
 
@@ -191,7 +196,9 @@ impl Plan {
                 };
                 volume.format(&mut payload, &cloud_init::seed(data, user_data)?)?;
             }
-            Kind::Ignition => ignition = Some(ignition::Delivery::new(data, user_data, image)?),
+            Kind::Ignition => {
+                ignition = Some(ignition::Delivery::new(data, user_data, image, &partition)?)
+            }
             Kind::None => {}
         }
         put(&mut payload, mark::OFFSET, &mark::record(data.install_id));
@@ -218,6 +225,16 @@ impl Plan {
     /// The Ignition config that will be placed, if the kind is Ignition. It holds the secrets of the data.
     pub fn ignition_config(&self) -> Option<&[u8]> {
         self.ignition.as_ref().map(ignition::Delivery::config)
+    }
+
+    pub(crate) fn install_id(&self) -> Uuid {
+        self.install_id
+    }
+
+    /// Where the image lies on the disk, and Muster's own partition.
+    pub(crate) fn extents(&self) -> [Range<u64>; 2] {
+        let end = partition::of_image(&self.image).map(Partition::end_bytes).fold(MIB, u64::max);
+        [0..end, self.partition.start_bytes..self.partition.end_bytes()]
     }
 
     /// Fits the image's table to `disk`, adds the data and the mark, flushes, and reads them back.

@@ -8,6 +8,7 @@ mod formats;
 mod keeping;
 mod lab;
 mod memory;
+mod mirrors;
 mod repacking;
 mod server;
 mod sources;

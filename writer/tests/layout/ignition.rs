@@ -98,3 +98,23 @@ fn a_boot_partition_without_its_filesystem_fails_and_leaves_no_mark() {
     assert!(matches!(disk.plan(&data()).unwrap().place(&disk), Err(FirstBootError::Image(_))));
     assert_eq!(disk.probe().install_id, None);
 }
+
+#[test]
+fn coreos_mirrors_itself_and_keeps_the_mark() {
+    let mut data = data();
+    data.user_data.clear();
+    data.ignition_mirror = Some(["/dev/disk/by-id/a", "/dev/disk/by-id/b"].map(String::from));
+    let storage =
+        validated(image("boot").plan(&data).unwrap().ignition_config().unwrap())["storage"].take();
+    assert_eq!(storage["disks"][1]["device"], "/dev/disk/by-id/b");
+    assert_eq!(
+        storage["raid"][1]["devices"],
+        json!(["/dev/disk/by-partlabel/root-1", "/dev/disk/by-partlabel/root-2"])
+    );
+    let mark = &storage["disks"][1]["partitions"][4];
+    assert_eq!(
+        (&mark["number"], &mark["startMiB"], &mark["sizeMiB"]),
+        (&json!(128), &json!(1019), &json!(4))
+    );
+    assert!(image("OEM").plan(&data).unwrap_err().to_string().contains("Flatcar"));
+}

@@ -12,12 +12,12 @@ mod modules;
 mod nameplate;
 mod network;
 mod pci;
-mod placeholder;
 mod smbios;
 mod system;
 
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::inventory::Inventory;
+use muster_assisted_api::placeholder;
 
 pub use block::{health_protocol, is_memory_or_file, worth_opening};
 pub use disks::disk_numbered;

@@ -60,6 +60,9 @@ pub(super) fn bmc(text: &str) -> anyhow::Result<String> {
         "http" => format!("redfish-virtualmedia+http://{host}{system}"),
         scheme => format!("{scheme}://{host}{path}"),
     };
+    if muster_ipmi::Address::is_meant_by(&address) {
+        return Ok(address.parse::<muster_ipmi::Address>().map(|_| address)?);
+    }
     address.parse::<Address>().map(|_| address).map_err(Into::into)
 }
 

@@ -162,7 +162,7 @@ fn a_wrong_value_is_refused_with_the_way_out() {
         (&[("mac", "é:54:00:00:00:0a")], "not one MAC"),
         (&[("mac", "ff:ff:ff:ff:ff:ff")], "multicast"),
         (&[("hostname", "localhost")], "not a hostname"),
-        (&[("bmc", "ipmi://192.0.2.1")], "unsupported scheme"),
+        (&[("bmc", "irmc://192.0.2.1")], "unsupported scheme"),
         (&[("bmc", "https://root:hunter2@192.0.2.1")], "give the credentials separately"),
         (&[("bmc", "root:1/hunter2@192.0.2.1")], "give the credentials separately"),
         (&[("bmc", "192.0.2.010")], "without leading zeros"),

@@ -14,12 +14,14 @@ use axum::routing::get;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use muster_assisted_api::config::Secret;
+use muster_assisted_api::resident;
 use muster_assisted_api::resources::BareMetalHost;
 use muster_image::Medium;
 use serde_json::json;
 
 use self::ranged::Download;
 use crate::controllers::hosts::Hosts;
+use crate::controllers::releases;
 use crate::platform::k8s;
 use crate::platform::media_urls::{self, INITRD, IPXE_SCRIPT, ISO, KERNEL};
 
@@ -76,6 +78,13 @@ async fn file(
         ISO => media.iso(),
         KERNEL => media.kernel(),
         INITRD => media.initrd(),
+        // For the takeover script.
+        "arguments" => return media.kernel_command_line().to_owned().into_response(),
+        resident::PROGRAM => {
+            let program = releases::resident(media.architecture())
+                .and_then(|path| Download::of_program(&path));
+            return program.map_or(gone.into_response(), |it| it.respond(&headers));
+        }
         IPXE_SCRIPT => {
             let always = object.spec.ipxe_script_type.as_deref() == Some("DiscoveryImageAlways");
             let is_installed =

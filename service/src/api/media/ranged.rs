@@ -2,6 +2,8 @@
 
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -21,6 +23,14 @@ pub(crate) struct Download {
 }
 
 impl Download {
+    /// A file that is replaced rarely or never, so that its name and size can be its tag.
+    pub(crate) fn of_program(path: &Path) -> Option<Self> {
+        let file = std::fs::File::open(path).ok()?;
+        let size = file.metadata().ok()?.len();
+        let read_at = Arc::new(move |buffer: &mut [u8], offset| file.read_exact_at(buffer, offset));
+        Some(Self { size, etag: format!("{}-{size}", path.file_name()?.display()), read_at })
+    }
+
     pub(crate) fn respond(self, request: &HeaderMap) -> Response {
         let size = self.size;
         let etag = format!("\"{}\"", self.etag.trim_matches('"'));

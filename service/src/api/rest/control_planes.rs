@@ -149,7 +149,7 @@ async fn program(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     admit(&planes, named.id, &headers)?;
-    installed::send_program(&planes, &named.program, &headers)
+    installed::send_program(planes.cache.path(&named.program), &headers)
 }
 
 /// What a member of etcd that has no data is to begin with: a snapshot, or nothing.

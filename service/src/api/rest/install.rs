@@ -49,7 +49,9 @@ fn delays_reboot(caller: &Caller) -> Result<bool, ApiError> {
 pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
     let (install, frozen, image) = running_install(&caller).await?;
     let (namespace, name) = &caller.slot.address;
-    let image_files = kernel_arguments::edits(&image.boot_files, &frozen.kernel_arguments)
+    let mut arguments = frozen.kernel_arguments;
+    arguments.extend(muster_lifecycle::mirror_argument(&install, &image.facts));
+    let image_files = kernel_arguments::edits(&image.boot_files, &arguments)
         .map_err(|why| ApiError::new(StatusCode::CONFLICT, why.to_string()))?;
     // The host may have booted an older ISO since its install was ordered.
     let agent = caller.agent()?;
@@ -79,6 +81,7 @@ pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
         image_files,
         keeps_route,
         image_checksum: image.served_checksum.clone(),
+        architecture: install.architecture,
         first_boot: install.first_boot,
         hostname: install.hostname,
         ssh_authorized_keys: frozen.ssh_authorized_keys,

@@ -1,6 +1,6 @@
 //! What an installed system asks of the service, with the token of its install.
 
-use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -124,25 +124,22 @@ pub(super) async fn program(
     Extension(planes): Extension<Arc<ControlPlanes>>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    if system.program != resident::PROGRAM {
-        system.node()?;
+    if system.program == resident::PROGRAM {
+        return send_program(releases::resident(system.agent()?.architecture()), &headers);
     }
-    send_program(&planes, &system.program, &headers)
+    system.node()?;
+    send_program(planes.cache.path(&system.program), &headers)
 }
 
 pub(super) fn send_program(
-    planes: &ControlPlanes,
-    name: &str,
+    path: Option<PathBuf>,
     headers: &HeaderMap,
 ) -> Result<Response, ApiError> {
-    let path =
-        if name == resident::PROGRAM { releases::resident() } else { planes.cache.path(name) };
     let missing =
         || ApiError::new(StatusCode::NOT_FOUND, "the service does not have that program now");
-    let file = path.and_then(|path| std::fs::File::open(path).ok()).ok_or_else(missing)?;
-    let size = file.metadata().map_err(|_| missing())?.len();
-    let read_at = Arc::new(move |buffer: &mut [u8], offset| file.read_exact_at(buffer, offset));
-    Ok(Download { size, etag: format!("{name}-{size}"), read_at }.respond(headers))
+    path.and_then(|path| Download::of_program(&path))
+        .map(|it| it.respond(headers))
+        .ok_or_else(missing)
 }
 
 /// A request's body and that of its answer, as the two directions of one connection.

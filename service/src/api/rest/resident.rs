@@ -75,8 +75,8 @@ pub(super) async fn discovery(system: System, headers: HeaderMap) -> Result<Resp
         "arguments" => return Ok(media.kernel_command_line().to_owned().into_response()),
         "vmlinuz" => media.kernel(),
         "initrd" => media.initrd(),
-        "shimx64.efi" => loaders().map(|[shim, _]| shim)?,
-        "grubx64.efi" => loaders().map(|[_, grub]| grub)?,
+        "shimx64.efi" | "shimaa64.efi" => loaders().map(|[shim, _]| shim)?,
+        "grubx64.efi" | "grubaa64.efi" => loaders().map(|[_, grub]| grub)?,
         _ => return Err(missing("the discovery image has no such part")),
     };
     Ok(media::send(medium, &headers))

@@ -1,22 +1,46 @@
 //! Carrying out one action through the BMC.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
-use muster_assisted_api::bare_metal::REBOOT;
+use muster_assisted_api::bare_metal::{REBOOT, WAKE};
 use muster_lifecycle::Notice;
-use muster_lifecycle::bare_metal::{Action, is_gentle};
+use muster_lifecycle::bare_metal::{Action, Way, is_gentle};
 use serde_json::json;
 
 use super::bmc::{Bmc, Boot};
 use super::reconciler::BareMetalHostReconciler;
 use crate::platform::k8s;
 
+/// The least time between two packets that nobody has asked for.
+const WAKE_PAUSE: Duration = Duration::from_secs(50);
+
 impl BareMetalHostReconciler {
-    pub(super) async fn remove_reboot_annotation(&mut self) -> kube::Result<()> {
-        let patch = json!({"metadata": {"resourceVersion": self.object.resource_version(), "annotations": {REBOOT: null}}});
+    /// Sends Wake-on-LAN's packet to a machine that has no BMC.
+    pub(super) async fn wake(&mut self) -> anyhow::Result<()> {
+        let is_asked = self.object.annotations().contains_key(WAKE);
+        if is_asked {
+            self.remove_annotation(WAKE).await?;
+        }
+        if is_asked && self.links.is_empty() {
+            self.notify(Notice::warning(
+                "NotWoken",
+                "Wake-on-LAN needs a service that runs with --netboot",
+            ));
+        }
+        let is_due = is_asked || self.last_wake.is_none_or(|time| time.elapsed() >= WAKE_PAUSE);
+        let Some(mac) = self.object.boot_mac().filter(|_| is_due) else { return Ok(()) };
+        self.last_wake = Some(Instant::now());
+        self.links.iter().try_for_each(|link| {
+            link.wake(&mac).with_context(|| format!("cannot wake it on {link}"))
+        })
+    }
+
+    pub(super) async fn remove_annotation(&mut self, name: &str) -> kube::Result<()> {
+        let patch = json!({"metadata": {"resourceVersion": self.object.resource_version(), "annotations": {name: null}}});
         let (name, patch) = (self.object.name_any(), Patch::Merge(patch));
         self.object = Arc::new(self.api.patch(&name, &PatchParams::default(), &patch).await?);
         Ok(())
@@ -30,13 +54,13 @@ impl BareMetalHostReconciler {
             .and_then(|name| self.hosts.get(&(k8s::address(&*self.object).0, name)));
         let gently = is_gentle(&self.object, agent.map(|slot| slot.agent()).as_deref());
         if matches!(action, Action::RestartIntoIso | Action::Reboot { .. } | Action::EndReboot) {
-            self.remove_reboot_annotation().await?;
+            self.remove_annotation(REBOOT).await?;
         }
         let object = Arc::clone(&self.object);
         let mode = object.spec.boot_mode.as_deref();
         let (reason, message) = match action {
             Action::BootIso | Action::RestartIntoIso => {
-                bmc.boot_iso(Boot {
+                bmc.boot_discovery(Boot {
                     urls: &self.iso_urls().context("its InfraEnv has no ISO")?,
                     mode,
                     gently,
@@ -47,16 +71,22 @@ impl BareMetalHostReconciler {
                 (self.status.history.iso_boot_time, self.status.powered_on) =
                     (Some(k8s::now()), true);
                 (self.status.history.ejected_for, self.status.history.restarted_for) = (None, None);
-                (
-                    "ProvisioningStarted",
-                    "The machine is switched on with the ISO as its boot device",
-                )
+                let message = match self.way() {
+                    Way::VirtualMedia => {
+                        "The machine is switched on with the ISO as its boot device"
+                    }
+                    _ => "The machine is switched on with the network as its boot device",
+                };
+                ("ProvisioningStarted", message)
             }
             Action::Eject(install) => {
                 let next_boot = bmc.prefer_disk(mode).await?;
                 (self.status.history.iso_boot_time, self.status.history.ejected_for) =
                     (None, Some(install));
-                let message = format!("The ISO is ejected, and {next_boot}");
+                let message = match self.way() {
+                    Way::VirtualMedia => format!("The ISO is ejected, and {next_boot}"),
+                    _ => format!("The disk is written, and {next_boot}"),
+                };
                 self.notify(Notice::normal("ProvisioningComplete", message));
                 return Ok(());
             }

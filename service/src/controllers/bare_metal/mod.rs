@@ -2,6 +2,7 @@
 
 mod act;
 mod bmc;
+mod ipmi;
 mod login;
 mod pair;
 mod reconciler;
@@ -20,14 +21,17 @@ use crate::controllers::hosts::Hosts;
 use crate::platform::Platform;
 use crate::platform::controller::Builder;
 use crate::platform::k8s::{self, Address, lock};
+use crate::platform::site::links::Link;
 
 struct Context {
     hosts: Arc<Hosts>,
+    links: Arc<[Link]>,
     /// Those that are between two rounds.
     reconcilers: Mutex<HashMap<Address, BareMetalHostReconciler>>,
 }
 
-pub(crate) fn start(hosts: &Arc<Hosts>) {
+/// `links` are those on which the service answers network boots.
+pub(crate) fn start(hosts: &Arc<Hosts>, links: Arc<[Link]>) {
     let (platform, objects) = (&hosts.platform, &hosts.platform.bare_metal_hosts);
     let controller = Builder::of(objects, &platform.replicas);
     let with_hosts = (controller.queue.clone(), Arc::clone(hosts));
@@ -43,7 +47,8 @@ pub(crate) fn start(hosts: &Arc<Hosts>) {
         }
     });
 
-    let context = Arc::new(Context { hosts: Arc::clone(hosts), reconcilers: Mutex::default() });
+    let context =
+        Arc::new(Context { hosts: Arc::clone(hosts), links, reconcilers: Mutex::default() });
     objects.changes.add(&context, |context, change| {
         if let (Some(deleted), None) = (&change.old, &change.new) {
             lock(&context.reconcilers).remove(&k8s::address(&**deleted));
@@ -64,8 +69,8 @@ async fn reconcile(context: Arc<Context>, object: Arc<BareMetalHost>) -> kube::R
     let (platform, address) = (&context.hosts.platform, k8s::address(&*object));
     let known =
         lock(&context.reconcilers).remove(&address).filter(|it| it.object.uid() == object.uid());
-    let mut reconciler =
-        known.unwrap_or_else(|| BareMetalHostReconciler::new(&context.hosts, &object));
+    let mut reconciler = known
+        .unwrap_or_else(|| BareMetalHostReconciler::new(&context.hosts, &context.links, &object));
     let Some(next) = platform.replicas.while_leading(reconciler.round(object)).await else {
         return Ok(Action::await_change());
     };

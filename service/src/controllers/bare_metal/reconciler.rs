@@ -5,17 +5,19 @@ use std::time::{Duration, Instant};
 
 use kube::runtime::controller::Action as Requeue;
 use kube::{Api, ResourceExt};
+use muster_assisted_api::bare_metal::REBOOT;
 use muster_assisted_api::resources::{Agent, BareMetalHost, BareMetalHostStatus};
 use muster_lifecycle::Notice;
 use muster_lifecycle::bare_metal::report::{self, ErrorType};
 use muster_lifecycle::bare_metal::{
-    self, Action, BmcFacts, NotPaired, PowerPlan, Situation, upgrade,
+    self, Action, BmcFacts, NotPaired, PowerPlan, Situation, Way, upgrade,
 };
 
 use super::bmc::{Bmc, BmcError, Look};
 use super::login::{self, Login};
 use crate::controllers::hosts::Hosts;
 use crate::platform::k8s;
+use crate::platform::site::links::Link;
 
 /// How often the BMC is asked for the machine's power.
 const POLL: Duration = Duration::from_secs(60);
@@ -30,6 +32,8 @@ type Failure = (ErrorType, anyhow::Error);
 
 pub(super) struct BareMetalHostReconciler {
     pub(super) hosts: Arc<Hosts>,
+    pub(super) links: Arc<[Link]>,
+    pub(super) last_wake: Option<Instant>,
     pub(super) api: Api<BareMetalHost>,
     /// The newest version known, which may be our own write.
     pub(super) object: Arc<BareMetalHost>,
@@ -48,9 +52,15 @@ pub(super) struct BareMetalHostReconciler {
 }
 
 impl BareMetalHostReconciler {
-    pub(super) fn new(hosts: &Arc<Hosts>, object: &Arc<BareMetalHost>) -> Self {
+    pub(super) fn new(
+        hosts: &Arc<Hosts>,
+        links: &Arc<[Link]>,
+        object: &Arc<BareMetalHost>,
+    ) -> Self {
         Self {
             hosts: Arc::clone(hosts),
+            links: Arc::clone(links),
+            last_wake: None,
             api: k8s::namespaced_api(&hosts.platform.client, &**object),
             object: Arc::clone(object),
             status: object.status.clone().unwrap_or_default(),
@@ -89,7 +99,8 @@ impl BareMetalHostReconciler {
         if asked(&stored) != asked(&self.object) {
             (self.last_look, self.resume_at) = (None, Instant::now());
         }
-        // Whichever replica serves the ISO writes this.
+        // Whichever replica serves the discovery image writes these.
+        self.status.network_boot = stored.status.as_ref().and_then(|it| it.network_boot.clone());
         self.status.history.iso_fetched =
             stored.status.as_ref().is_some_and(|it| it.history.iso_fetched);
         self.object = stored;
@@ -107,7 +118,7 @@ impl BareMetalHostReconciler {
             };
         }
         if self.has_old_reboot && upgrade::may_have_ignored_reboot(&self.object) {
-            self.remove_reboot_annotation().await.map_err(|it| (ErrorType::Power, it.into()))?;
+            self.remove_annotation(REBOOT).await.map_err(|it| (ErrorType::Power, it.into()))?;
             self.notify(Notice::warning("RebootDropped", upgrade::REBOOT_DROPPED));
         }
         self.has_old_reboot = false;
@@ -133,7 +144,9 @@ impl BareMetalHostReconciler {
             report::register(&self.object, &mut self.status, k8s::now());
             self.store().await?;
         }
-        let settings = login::settings(&self.hosts.platform.client, &self.object).await?;
+        let settings =
+            login::settings(&self.hosts.platform.client, &self.object, !self.links.is_empty())
+                .await?;
         if self.status.history.refused_login.as_ref() == Some(&settings.version) {
             return Err(BmcError::Credentials.into());
         }
@@ -221,7 +234,10 @@ impl BareMetalHostReconciler {
             Err(NotPaired::Unproven(why)) => (Ok(None), Some(why.as_str())),
         };
         if self.object.is_expected() {
-            return Ok(bare_metal::expect(&self.object, agent));
+            if bare_metal::wants_waking(&self.object, agent) {
+                self.wake().await.map_err(|error| (ErrorType::Power, error))?;
+            }
+            return Ok(bare_metal::expect(&self.object, agent, !self.links.is_empty()));
         }
         Ok(bare_metal::plan(&Situation {
             host: &self.object,
@@ -229,6 +245,7 @@ impl BareMetalHostReconciler {
             is_on: self.status.powered_on,
             agent,
             passed_over,
+            way: self.way(),
             has_iso: self.iso_urls().is_some(),
             now: k8s::now(),
         }))
@@ -265,6 +282,15 @@ impl BareMetalHostReconciler {
             .filter(|it| it.message != before)
             .into_iter()
             .for_each(|it| self.notify(it));
+    }
+
+    pub(super) fn way(&self) -> Way {
+        let has_netboot = !self.links.is_empty();
+        match login::boots_by_network(&self.object, has_netboot) {
+            false => Way::VirtualMedia,
+            true if has_netboot => Way::Network,
+            true => Way::OthersNetwork,
+        }
     }
 
     pub(super) fn iso_urls(&self) -> Option<Vec<String>> {

@@ -5,11 +5,14 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use muster_assisted_api::text::plain;
 use muster_lifecycle::bare_metal::BmcFacts;
-use muster_redfish::{BootMode, DiskBoot, Drive, Error, IfRunning, PowerState, Reboot};
+use muster_redfish::{
+    BootDevice, BootMode, DiskBoot, Drive, Error, IfRunning, Persistence, PowerState, Reboot,
+};
 
-use super::bmc::{Bmc, BmcError, Boot, Look, Result};
+use super::bmc::{self, Bmc, BmcError, Boot, Look, Result};
 
-pub(super) struct Redfish(pub(super) muster_redfish::Bmc);
+/// A client, and what it boots the discovery image from.
+pub(super) struct Redfish(pub(super) muster_redfish::Bmc, pub(super) BootDevice);
 
 impl From<Error> for BmcError {
     fn from(error: Error) -> Self {
@@ -58,7 +61,15 @@ impl Bmc for Redfish {
             .collect())
     }
 
-    async fn boot_iso(&mut self, boot: Boot<'_>) -> Result<()> {
+    async fn prefer_network(&mut self, mode: Option<&str>) -> Result<()> {
+        self.set_mode(mode).await?;
+        Ok(self.0.set_boot_device(self.1, Persistence::Once).await?)
+    }
+
+    async fn boot_discovery(&mut self, boot: Boot<'_>) -> Result<()> {
+        if self.1 != BootDevice::VirtualCd {
+            return bmc::boot_by_network(self, boot).await;
+        }
         let urls =
             boot.urls.iter().map(|url| url.parse()).collect::<muster_redfish::Result<Vec<_>>>()?;
         self.set_mode(boot.mode).await?;
@@ -76,12 +87,16 @@ impl Bmc for Redfish {
         if let Err(error) = self.set_mode(mode).await {
             tracing::warn!("the boot mode for the disk was not set: {error}");
         }
-        Ok(match self.0.eject_and_prefer_disk().await? {
-            DiskBoot::Always => "the disk is the boot device",
+        let outcome = match self.1 {
+            BootDevice::VirtualCd => self.0.eject_and_prefer_disk().await,
+            _ => self.0.prefer_disk().await,
+        };
+        Ok(match outcome? {
+            DiskBoot::Always => bmc::DISK_ALWAYS,
             DiskBoot::Once => {
                 "the disk is the next boot device; after that the machine's own boot order decides"
             }
-            _ => "the machine's own boot order decides, as the BMC took no override for the disk",
+            _ => bmc::BOOT_ORDER,
         })
     }
 

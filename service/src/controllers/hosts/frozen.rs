@@ -56,7 +56,7 @@ impl Frozen {
         infra_env: Option<&InfraEnv>,
     ) -> anyhow::Result<(String, String)> {
         let user_data = profiles::user_data(client, profile).await?;
-        let origin = Origin::of(profile);
+        let origin = Origin::of(profile, agent.architecture());
         let frozen = Self {
             image_url: origin.url,
             image_pull_secret: origin.pull_secret,

@@ -136,6 +136,12 @@ impl Hosts {
         })
     }
 
+    /// The hosts of every namespace that have a port with this address.
+    pub(crate) fn with_mac_anywhere(&self, mac: &str) -> Vec<Arc<Slot>> {
+        let found = lock(&self.registry).with_mac_anywhere(mac);
+        found.iter().filter_map(|address| self.get(address)).collect()
+    }
+
     pub(crate) fn with_mac(&self, namespace: &str, mac: &str) -> Vec<Arc<Slot>> {
         lock(&self.registry).with_facts(namespace, [(Identity::MAC, mac)].into_iter())
     }

@@ -34,6 +34,8 @@ pub(super) struct Registry {
     /// Hosts that are approved or installed.
     by_hostname: Index<String>,
     by_fact: Index<String>,
+    /// Across namespaces.
+    by_mac: Index<Address>,
     /// By InfraEnv. A name stands here from just before its Agent is made.
     unapproved: Index<String>,
     installing: BTreeSet<Address>,
@@ -50,6 +52,11 @@ impl Registry {
 
     pub(super) fn by_key_hash(&self, key_hash: &str) -> Option<Arc<Slot>> {
         self.get(self.by_key_hash.get(key_hash)?)
+    }
+
+    /// The hosts of every namespace that have a port with this address.
+    pub(super) fn with_mac_anywhere(&self, mac: &str) -> Vec<Address> {
+        self.by_mac.get("", mac).cloned().collect()
     }
 
     /// The hosts that have any of `facts`.
@@ -154,6 +161,8 @@ impl Registry {
         };
         let [before, after] = both(facts);
         self.by_fact.shift(&address.0, &address.1, &before, &after);
+        let [before, after] = both(macs);
+        self.by_mac.shift("", address, &before, &after);
         let [before, after] = both(unapproved_in);
         self.unapproved.shift(&address.0, &address.1, &before, &after);
         let [before, after] = both(claimed_hostnames);
@@ -188,6 +197,10 @@ fn unapproved_in(agent: &Agent) -> Vec<String> {
         .cloned()
         .into_iter()
         .collect()
+}
+
+fn macs(agent: &Agent) -> Vec<String> {
+    agent.enrolment().map(|it| it.identity.mac_addresses.clone()).unwrap_or_default()
 }
 
 fn facts(agent: &Agent) -> Vec<String> {

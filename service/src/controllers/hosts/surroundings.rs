@@ -108,8 +108,10 @@ impl Hosts {
         context.expectations =
             self.queries.expectations(&classes, agent, move || queue.add(address.clone()));
         context.names_users = self.platform.names_users;
-        context.profiles =
-            profiles.iter().map(|(name, object)| (name.clone(), Profile::of(object))).collect();
+        context.profiles = profiles
+            .iter()
+            .map(|(name, object)| (name.clone(), Profile::for_host(object, agent.architecture())))
+            .collect();
         context.hostname_rival =
             lock(&self.registry).hostname_rival(&slot.address, &agent.hostname());
         if let Some(enrolment) = agent.enrolment() {

@@ -3,6 +3,7 @@
 use anyhow::{anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::ResourceExt;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::{AgentConfig, CONFIG_VERSION};
 use muster_assisted_api::resources::{InfraEnv, InfraEnvSpec, KernelOperation, labels};
 use muster_image::KernelArgument;
@@ -17,11 +18,7 @@ pub(super) fn complete(site: AgentConfig, object: &InfraEnv) -> anyhow::Result<A
     for (key, value) in spec.agent_labels.iter().flatten() {
         labels::check(key, value).map_err(|why| anyhow!("spec.agentLabels: {why}"))?;
     }
-    if let Some(other) =
-        spec.cpu_architecture.as_deref().filter(|name| !["", "x86_64", "amd64"].contains(name))
-    {
-        bail!("spec.cpuArchitecture is {other:?}, and only x86_64 is supported");
-    }
+    architecture(spec)?;
     let ssh_authorized_keys = spec.ssh_keys();
     if let Some(index) = ssh_authorized_keys.iter().position(|line| !is_public_key(line)) {
         // The line is not quoted: people paste private keys here.
@@ -40,6 +37,12 @@ pub(super) fn complete(site: AgentConfig, object: &InfraEnv) -> anyhow::Result<A
     };
     packed::pack(&config)?;
     Ok(config)
+}
+
+pub(super) fn architecture(spec: &InfraEnvSpec) -> anyhow::Result<Architecture> {
+    spec.architecture().map_err(|other| {
+        anyhow!("spec.cpuArchitecture is {other:?}, and only x86_64 and arm64 are supported")
+    })
 }
 
 pub(super) fn kernel_arguments(spec: &InfraEnvSpec) -> Vec<KernelArgument> {

@@ -12,17 +12,18 @@ mod preview;
 mod reconcile;
 mod triggers;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Secret as SecretObject;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources::{EnrolmentToken, InfraEnv, NmStateConfig};
 use muster_assisted_api::static_network::AppliedNetwork;
-use muster_image::{BaseImage, BootMedia};
+use muster_image::{BaseImage, BootMedia, Medium};
 use muster_lifecycle::Notice;
 use muster_lifecycle::holds::Hold;
 
@@ -90,7 +91,7 @@ pub(crate) struct InfraEnvs {
     enrolment_rate: u32,
     base_folders: Vec<PathBuf>,
     base_absence: Arc<Mutex<Option<String>>>,
-    base: Mutex<Option<BaseImage>>,
+    bases: Mutex<BTreeMap<Architecture, BaseImage>>,
     secrets: Arc<Reflector<SecretObject>>,
     network_configs: Arc<Reflector<NmStateConfig>>,
     environments: Mutex<HashMap<Address, Arc<Environment>>>,
@@ -119,12 +120,12 @@ impl InfraEnvs {
             enrolment_rate: options.max_enrolment_rate,
             base_folders: options.base_images.clone(),
             base_absence: Arc::clone(&options.base_image_absence),
-            base: Mutex::default(),
+            bases: Mutex::default(),
             environments: Mutex::default(),
             last_refusals: Mutex::default(),
             network_changes: Handlers::default(),
         });
-        if let Err(why) = this.base_image() {
+        if let Err(why) = this.base_image(Architecture::default()) {
             tracing::warn!("{why:#}");
         }
         for object in platform.infra_envs.all() {
@@ -175,6 +176,11 @@ impl InfraEnvs {
             object.spec.token(&iso.name).is_some_and(|token| !token.has_expired(k8s::now()))
         };
         environment.isos.iter().find(is_good)?.media.clone()
+    }
+
+    /// The first script of every GRUB that boots by the network.
+    pub(crate) fn grub_entry(&self) -> Option<Medium> {
+        lock(&self.bases).values().next().map(BaseImage::grub_entry)
     }
 
     fn find(&self, test: impl Fn(&Environment) -> bool) -> Option<Open> {

@@ -28,7 +28,7 @@ impl InfraEnvs {
         };
         let config = config::complete(site, object)?;
         // A missing base image is no mistake of the spec's, and the status names it.
-        let Ok(base) = self.base_image() else { return Ok(()) };
+        let Ok(base) = self.base_image(config::architecture(&object.spec)?) else { return Ok(()) };
         let media = base.personalise(&config, &config::kernel_arguments(&object.spec));
         media.map(drop).map_err(Into::into)
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 use kube::api::PostParams;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::AgentConfig;
 use muster_assisted_api::resources::{BootArtifacts, InfraEnv};
 use muster_image::BaseImage;
@@ -90,7 +91,10 @@ impl InfraEnvs {
         let mut template = None;
 
         let made = plan.and_then(|config| {
-            let (base, arguments) = (self.base_image()?, config::kernel_arguments(&object.spec));
+            let (base, arguments) = (
+                self.base_image(config::architecture(&object.spec)?)?,
+                config::kernel_arguments(&object.spec),
+            );
             let media = tokens.iter().map(|(name, token)| {
                 let config = AgentConfig {
                     infra_env_id: id.clone(),
@@ -153,24 +157,23 @@ impl InfraEnvs {
     }
 
     /// Looks for the base image until there is one, so that it can be built while the service runs.
-    pub(super) fn base_image(&self) -> anyhow::Result<BaseImage> {
-        let mut base = lock(&self.base);
-        if let Some(open) = base.as_ref() {
+    pub(super) fn base_image(&self, architecture: Architecture) -> anyhow::Result<BaseImage> {
+        let mut bases = lock(&self.bases);
+        if let Some(open) = bases.get(&architecture) {
             return Ok(open.clone());
         }
-        let absence = lock(&self.base_absence).clone();
-        let folder = self
-            .base_folders
-            .iter()
-            .find(|folder| BaseImage::is_in(folder))
-            .with_context(|| {
-                let tried: Vec<_> =
-                    self.base_folders.iter().map(|folder| folder.display().to_string()).collect();
-                let tried = tried.join(" or ");
-                absence.unwrap_or(format!(
-                    "there is no base image in {tried}; run `muster image build`"
-                ))
-            })?;
-        Ok(base.insert(BaseImage::open(folder)?).clone())
+        let folders = Vec::from_iter(
+            self.base_folders.iter().map(|it| BaseImage::folder_for(it, architecture)),
+        );
+        let folder = folders.iter().find(|folder| BaseImage::is_in(folder)).with_context(|| {
+            let tried = Vec::from_iter(folders.iter().map(|folder| folder.display().to_string())).join(" or ");
+            match architecture {
+                Architecture::X86_64 => lock(&self.base_absence).clone().unwrap_or(format!("there is no base image in {tried}; run `muster image build`")),
+                Architecture::Aarch64 => format!("there is no arm64 base image in {tried}; run `scripts/build --arm64`, or install a package that was made after that"),
+            }
+        })?;
+        let opened = BaseImage::open(folder)?;
+        bases.insert(architecture, opened.clone());
+        Ok(opened)
     }
 }

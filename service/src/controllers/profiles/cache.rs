@@ -36,7 +36,7 @@ pub(crate) struct CachedImage {
     pub(crate) file: File,
     pub(crate) size: u64,
     pub(crate) served_checksum: String,
-    pub(super) facts: ImageFacts,
+    pub(crate) facts: ImageFacts,
     pub(crate) boot_files: Vec<BootFile>,
 }
 

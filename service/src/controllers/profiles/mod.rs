@@ -14,6 +14,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 pub(crate) use cache::{CachedImage, Fetch, ImageCache};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::orders::FirstBootKind;
 use muster_assisted_api::resources::{InstallProfile, LocalReference};
 use muster_lifecycle::statuses::profile::{Unready, current_image, status};
@@ -46,39 +47,50 @@ impl Profiles {
     async fn reconcile(self: Arc<Self>, object: Arc<InstallProfile>) -> kube::Result<Action> {
         if !self.platform.replicas.is_leader() {
             // Every replica keeps a copy of the image that the leader has settled on.
-            if let Some(image) = current_image(&object) {
-                self.cache.want(&Origin::of(&object), &image.checksum).await;
+            for (listed, _) in object.spec.images() {
+                if let Some(image) = current_image(&object, listed) {
+                    self.cache.want(&Origin::of(&object, listed), &image.checksum).await;
+                }
             }
             return Ok(Action::requeue(cache::RENEWAL));
         }
-        let outcome = self.check(&object).await;
-        // The cache keeps only what is asked for again, and user data can change at any time.
-        let pause = match &outcome {
-            Ok(_) => cache::RENEWAL,
-            Err(Unready { fetching: Some(_), .. }) => Duration::from_secs(1),
-            Err(_) => Duration::from_secs(5),
-        };
-        let status = status(&object, outcome, k8s::now());
+        let (mut outcomes, mut pause) = (Vec::new(), cache::RENEWAL);
+        for (listed, _) in object.spec.images() {
+            let outcome = self.check(&object, listed).await;
+            // The cache keeps only what is asked for again, and user data can change at any time.
+            pause = pause.min(match &outcome {
+                Ok(_) => cache::RENEWAL,
+                Err(Unready { fetching: Some(_), .. }) => Duration::from_secs(1),
+                Err(_) => Duration::from_secs(5),
+            });
+            outcomes.push((listed, outcome));
+        }
+        let status = status(&object, outcomes, k8s::now());
         let api = k8s::namespaced_api(&self.platform.client, &*object);
         k8s::store_status(&api, &*object, object.status.as_ref(), &status).await?;
         Ok(Action::requeue(pause))
     }
 
-    async fn check(&self, object: &InstallProfile) -> Result<ImageFacts, Unready> {
+    async fn check(
+        &self,
+        object: &InstallProfile,
+        listed: Architecture,
+    ) -> Result<ImageFacts, Unready> {
         object.spec.minimums().map_err(|why| Unready::because("InvalidSpec", why))?;
         let arguments = &object.spec.kernel_arguments;
         kernel_arguments::check(&object.spec)
             .map_err(|why| Unready::because("InvalidSpec", why))?;
-        origin::check(&object.spec.image).map_err(|why| Unready::because("InvalidSpec", why))?;
+        origin::check(object.spec.image_for(listed).1)
+            .map_err(|why| Unready::because("InvalidSpec", why))?;
         // A sums file or a tag is read once for each edit, so that a mirror's next release changes no profile by itself.
-        let checksum = match current_image(object) {
+        let checksum = match current_image(object, listed) {
             Some(image) => image.checksum.clone(),
             None => {
-                let resolved = self.cache.sources.resolve(object).await;
+                let resolved = self.cache.sources.resolve(object, listed).await;
                 resolved.map_err(|why| Unready::because("ImageUnavailable", why))?
             }
         };
-        let fetch = self.cache.want(&Origin::of(object), &checksum).await;
+        let fetch = self.cache.want(&Origin::of(object, listed), &checksum).await;
         if let Err(error) = user_data(&self.platform.client, object).await {
             let fetching = matches!(fetch, Fetch::Ready(_) | Fetch::Running(_)).then_some(checksum);
             return Err(Unready {

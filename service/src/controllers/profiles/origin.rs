@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 use kube::{Api, Client, ResourceExt};
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources::{ImageSource, InstallProfile, LocalReference};
 
@@ -22,8 +23,8 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    pub(crate) fn of(profile: &InstallProfile) -> Self {
-        let image = &profile.spec.image;
+    pub(crate) fn of(profile: &InstallProfile, architecture: Architecture) -> Self {
+        let (_, image) = profile.spec.image_for(architecture);
         Self {
             url: Secret::new(image.url.trim()),
             namespace: profile.namespace().unwrap_or_default(),

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use kube::{Client, ResourceExt};
+use muster_assisted_api::Architecture;
 use muster_assisted_api::resources::InstallProfile;
 use muster_writer::{Cause, Checksum, Fetcher, ImageRequest, Job, Location, Packaging};
 use tokio::sync::oneshot;
@@ -39,8 +40,8 @@ pub(super) struct Sources {
     answers: Mutex<HashMap<Edition, Answer>>,
 }
 
-/// A profile's UID and generation.
-type Edition = (Option<String>, Option<i64>);
+/// A profile's UID and generation, and which of its images.
+type Edition = (Option<String>, Option<i64>, Architecture);
 
 impl Sources {
     pub(super) fn new(store: Client, extra_ca: Option<&[u8]>) -> anyhow::Result<Self> {
@@ -53,9 +54,13 @@ impl Sources {
     }
 
     /// What the profile's image is known by: its checksum, the one that its sums file lists, or its manifest's digest.
-    pub(super) async fn resolve(&self, profile: &InstallProfile) -> anyhow::Result<String> {
-        let (origin, fetcher) = (Origin::of(profile), self.fetcher.clone());
-        let given = profile.spec.image.checksum.trim().to_owned();
+    pub(super) async fn resolve(
+        &self,
+        profile: &InstallProfile,
+        listed: Architecture,
+    ) -> anyhow::Result<String> {
+        let (origin, fetcher) = (Origin::of(profile, listed), self.fetcher.clone());
+        let given = profile.spec.image_for(listed).1.checksum.trim().to_owned();
         let Some((reference, login)) = origin.registry(&self.store).await? else {
             let location = Location::remote(origin.url.expose())?;
             let late = ("the sums file", "check its server, or give the checksum itself");
@@ -65,7 +70,7 @@ impl Sources {
             .await;
         };
 
-        let key = (profile.uid(), profile.metadata.generation);
+        let key = (profile.uid(), profile.metadata.generation, listed);
         let recent = {
             let mut answers = lock(&self.answers);
             answers.retain(|_, answer| answer.time.elapsed() < REGISTRY_PAUSE);
@@ -83,7 +88,7 @@ impl Sources {
                     .then(|| Checksum::resolve_loosely(&given, &file, &fetcher, job));
                 Ok(checksum.transpose()?)
             };
-            repository.resolve(origin.member(), given, job)
+            repository.resolve(listed, origin.member(), given, job)
         })
         .await;
         let kept = digest.as_ref().cloned().map_err(|why| format!("{why:#}"));

@@ -11,6 +11,7 @@ use anyhow::Context;
 pub(crate) use cache::ProgramCache;
 use kube::runtime::controller::Action;
 use kube::{Api, ResourceExt};
+use muster_assisted_api::Architecture;
 use muster_assisted_api::resident;
 use muster_assisted_api::resources::{KubernetesRelease, ReleaseFile};
 use muster_lifecycle::clusters::release::{self, Outcome, Version};
@@ -38,8 +39,13 @@ pub(crate) fn start(platform: &Arc<Platform>, cache: &Arc<ProgramCache>) {
 }
 
 /// The resident, which is installed beside the service's own program.
-pub(crate) fn resident() -> Option<PathBuf> {
-    Some(std::env::current_exe().ok()?.with_file_name(resident::PROGRAM))
+pub(crate) fn resident(architecture: Architecture) -> Option<PathBuf> {
+    let suffix = if architecture == Architecture::NATIVE {
+        String::new()
+    } else {
+        format!("-{architecture}")
+    };
+    Some(std::env::current_exe().ok()?.with_file_name(format!("{}{suffix}", resident::PROGRAM)))
         .filter(|path| path.exists())
 }
 

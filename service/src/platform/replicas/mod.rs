@@ -211,6 +211,15 @@ impl Replicas {
         }
     }
 
+    /// Sets or removes an annotation of this replica's Lease, which `muster status` reads.
+    pub(crate) async fn annotate(&self, key: &str, value: Option<String>) -> kube::Result<()> {
+        let (name, patch) = (
+            if self.is_alone() { LEADER } else { &self.me },
+            serde_json::json!({"metadata": {"annotations": {key: value}}}),
+        );
+        self.leases.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    }
+
     async fn renew(&self, name: &str) -> kube::Result<Lease> {
         let lease = self.lease(name);
         match self.leases.patch(name, &PatchParams::default(), &Patch::Merge(&lease)).await {

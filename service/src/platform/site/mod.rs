@@ -4,6 +4,7 @@ pub(crate) mod addresses;
 pub(crate) mod announcement;
 pub(crate) mod data_dir;
 pub(crate) mod kubeconfig;
+pub(crate) mod links;
 pub(crate) mod pki;
 pub(crate) mod witness;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
+use muster_assisted_api::Architecture;
 use muster_writer::Checksum;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,9 +15,6 @@ pub(super) const MEDIA_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
 
 const IMAGE_CONFIGS: [&str; 2] =
     ["application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json"];
-
-/// Container images spell it one way, and podman's and Ironic's artifacts the other.
-const ARCHITECTURE: [&str; 2] = ["amd64", "x86_64"];
 
 /// The values of the annotation `disktype` that mean raw or qcow2, best first. The last two are made for hypervisors.
 const DISK_TYPES: [&str; 4] = ["raw", "qcow2", "qemu", "applehv"];
@@ -63,9 +61,11 @@ impl Descriptor {
     }
 
     /// The lower the better, for an entry of an index that can be used.
-    fn rank(&self) -> Option<impl Ord> {
+    fn rank(&self, architecture: Architecture) -> Option<impl Ord> {
         let platform = self.platform.as_ref().filter(|it| !it.architecture.is_empty());
-        let fits = |it: &Platform| ARCHITECTURE.contains(&&*it.architecture) && it.os != "windows";
+        let fits = |it: &Platform| {
+            Architecture::parse(&it.architecture) == Some(architecture) && it.os != "windows"
+        };
         let kind = match self.annotation("disktype") {
             Some(kind) => DISK_TYPES.iter().position(|known| *known == kind)?,
             None => DISK_TYPES.len(),
@@ -94,12 +94,13 @@ pub(super) struct Payload<'a> {
 
 impl Manifest {
     /// The entry to go on with, if this is an index. Among equals it is the first, as the OCI specification says.
-    pub(super) fn entry(&self) -> anyhow::Result<Option<&Checksum>> {
+    pub(super) fn entry(&self, architecture: Architecture) -> anyhow::Result<Option<&Checksum>> {
         let Some(entries) = &self.manifests else { return Ok(None) };
-        let usable = entries.iter().filter_map(|entry| Some((entry.rank()?, &entry.digest)));
+        let usable =
+            entries.iter().filter_map(|entry| Some((entry.rank(architecture)?, &entry.digest)));
         let (_, digest) = usable.min_by(|one, other| one.0.cmp(&other.0)).with_context(|| {
             format!(
-                "the image has no raw or qcow2 disk for x86_64 (found: {}); use another tag, or name one of its \
+                "the image has no raw or qcow2 disk for {architecture} (found: {}); use another tag, or name one of its \
                  manifests with @sha256:HEX",
                 list(entries.iter().map(Descriptor::describe))
             )
@@ -152,12 +153,12 @@ fn names_disk(title: &str) -> bool {
 }
 
 /// Refuses what an image's config shows to be of no use, before gigabytes of it are fetched.
-pub(super) fn check_config(config: &Value) -> anyhow::Result<()> {
+pub(super) fn check_config(config: &Value, wanted: Architecture) -> anyhow::Result<()> {
     const OVERRIDE: &str = "If that is mistaken, name its manifest with @sha256:HEX";
     let architecture = config["architecture"].as_str().unwrap_or_default();
     ensure!(
-        ARCHITECTURE.contains(&architecture) || matches!(architecture, "" | "unknown"),
-        "the image is for {}, not x86_64; use another tag. {OVERRIDE}",
+        Architecture::parse(architecture) == Some(wanted) || matches!(architecture, "" | "unknown"),
+        "the image is for {}, not {wanted}; use another tag. {OVERRIDE}",
         list([architecture.into()].into_iter())
     );
     let labels = &config["config"]["Labels"];
@@ -197,7 +198,13 @@ mod tests {
             })
         });
         let index = Manifest::deserialize(json!({"manifests": Vec::from_iter(manifests)})).unwrap();
-        Ok(index.entry().map_err(|error| error.to_string())?.unwrap().hex().parse().unwrap())
+        Ok(index
+            .entry(Architecture::X86_64)
+            .map_err(|error| error.to_string())?
+            .unwrap()
+            .hex()
+            .parse()
+            .unwrap())
     }
 
     #[test]
@@ -226,7 +233,16 @@ mod tests {
     fn a_bootable_container_is_refused_by_its_label() {
         let config =
             json!({"architecture": "amd64", "config": {"Labels": {"containers.bootc": "1"}}});
-        assert!(check_config(&config).unwrap_err().to_string().contains("bootc-image-builder"));
-        check_config(&json!({"architecture": "amd64", "config": {"Labels": null}})).unwrap();
+        assert!(
+            check_config(&config, Architecture::X86_64)
+                .unwrap_err()
+                .to_string()
+                .contains("bootc-image-builder")
+        );
+        check_config(
+            &json!({"architecture": "amd64", "config": {"Labels": null}}),
+            Architecture::X86_64,
+        )
+        .unwrap();
     }
 }

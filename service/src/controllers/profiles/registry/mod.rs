@@ -1,6 +1,6 @@
 //! Images in an OCI registry: artifacts as ORAS and podman push them, and KubeVirt's containerDisks.
 //!
-//! An image is known by the digest of its manifest for our architecture, which vouches for every layer.
+//! An image is known by the digest of its manifest for one architecture, which vouches for every layer.
 
 mod login;
 mod manifest;
@@ -10,6 +10,7 @@ mod session;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use muster_assisted_api::Architecture;
 use muster_writer::{Checksum, Fetcher, ImageRequest, Job, Location, Packaging};
 use sha2::{Digest, Sha256, Sha512};
 
@@ -48,13 +49,14 @@ impl Repository {
     /// `given` yields the checksum that the profile asks for, if any, from the name of the file that was pushed.
     pub(super) fn resolve(
         &self,
+        architecture: Architecture,
         member: Option<&str>,
         given: impl FnOnce(&str) -> anyhow::Result<Option<Checksum>>,
         job: &Job,
     ) -> anyhow::Result<Checksum> {
         let (mut manifest, mut digest) = self.manifest(self.reference.digest.as_ref(), job)?;
         let mut vouchers = vec![digest.clone()];
-        while let Some(entry) = manifest.entry()?.cloned() {
+        while let Some(entry) = manifest.entry(architecture)?.cloned() {
             ensure!(
                 vouchers.len() <= MAX_INDEXES,
                 "the image has more than {MAX_INDEXES} indexes within each other; name its manifest with @sha256:HEX"
@@ -66,7 +68,10 @@ impl Repository {
         let is_named_itself = self.reference.digest.as_ref() == Some(&digest);
         if let Some(config) = manifest.image_config().filter(|_| !is_named_itself) {
             let (config, _) = self.read("blobs", Some(config), job)?;
-            manifest::check_config(&serde_json::from_slice(&config).unwrap_or_default())?;
+            manifest::check_config(
+                &serde_json::from_slice(&config).unwrap_or_default(),
+                architecture,
+            )?;
         }
         // One layer of several says nothing of a disk in another.
         if payload.lower.is_none_or(<[_]>::is_empty) {

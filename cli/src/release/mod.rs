@@ -3,6 +3,7 @@
 mod folder;
 mod upstream;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -13,9 +14,9 @@ use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{
     Condition, Distribution, HostedCluster, KubernetesRelease, KubernetesReleaseSpec,
 };
-use muster_assisted_api::{hostname, text};
+use muster_assisted_api::{Architecture, hostname, text};
 use muster_lifecycle::clusters::control_plane::PROGRAMS;
-use muster_lifecycle::clusters::release;
+use muster_lifecycle::clusters::release::{self, Use};
 use serde_json::json;
 
 use crate::connection::{Connection, Site};
@@ -64,9 +65,12 @@ struct Create {
     /// What hosts join with [default: what the folder holds, else kubeadm]
     #[arg(long, value_parser = ["kubeadm", "k3s", "rke2"])]
     distribution: Option<String>,
-    /// The processors that the programs are for
-    #[arg(long, value_parser = ["x86_64", "aarch64"], default_value = "x86_64")]
-    architecture: String,
+    /// The processors that the programs are for: x86_64, or aarch64 (arm64). With --version, it can be repeated
+    #[arg(long, value_parser = architecture, default_value = "x86_64")]
+    architecture: Vec<Architecture>,
+    /// A second folder, with the programs for arm64
+    #[arg(long, value_name = "URL", requires = "from", conflicts_with = "architecture")]
+    arm64_from: Option<String>,
     /// Offer it to this namespace only. It can be repeated [default: to all]
     #[arg(long, value_name = "NAME", value_parser = objects::name)]
     allow_namespace: Vec<String>,
@@ -85,6 +89,10 @@ struct Create {
 pub(crate) fn name(text: &str) -> anyhow::Result<String> {
     let is_name = hostname::is_dns_name(text) && !text.contains(char::is_uppercase);
     is_name.then(|| text.into()).context("give lower-case letters, digits, and inner '-' and '.'")
+}
+
+fn architecture(name: &str) -> anyhow::Result<Architecture> {
+    Architecture::parse(name).context("give x86_64, or aarch64 (arm64)")
 }
 
 pub(crate) fn api(site: &Site) -> Api<KubernetesRelease> {
@@ -138,23 +146,33 @@ impl Create {
     async fn objects(&self) -> anyhow::Result<Objects> {
         let mut distribution: Option<Distribution> =
             serde_json::from_value(json!(self.distribution))?;
-        let programs = match &self.from {
-            Some(url) => {
-                let (programs, unused) = folder::read(url, &self.architecture).await?;
+        let mut programs = Vec::new();
+        if let Some(url) = &self.from {
+            let [architecture] = self.architecture[..] else {
+                bail!("a folder holds one architecture; name the other's with --arm64-from");
+            };
+            let second = self.arm64_from.as_ref().map(|url| (url, Architecture::Aarch64));
+            for (url, architecture) in [(url, architecture)].into_iter().chain(second) {
+                let (held, unused) = folder::read(url, architecture.name()).await?;
                 if !unused.is_empty() {
                     eprintln!("Left out, as Muster has no use for them: {}.", unused.join(", "));
                 }
-                let is_held =
-                    |it: &Distribution| programs.iter().any(|download| download.name == it.name());
-                distribution = distribution
-                    .or([Distribution::K3s, Distribution::Rke2].into_iter().find(is_held));
-                programs
+                programs.extend(held);
             }
-            None => {
-                let version = self.version.as_deref().unwrap_or_default();
-                upstream::downloads(distribution.unwrap_or_default(), version, &self.architecture)?
+            let is_held = |it: &Distribution| programs.iter().any(|file| file.name == it.name());
+            distribution =
+                distribution.or([Distribution::K3s, Distribution::Rke2].into_iter().find(is_held));
+        } else {
+            let (made, version) = (distribution.unwrap_or_default(), self.version.as_deref());
+            for architecture in BTreeSet::from_iter(&self.architecture) {
+                programs.extend(upstream::downloads(made, version.unwrap_or(""), *architecture)?);
             }
-        };
+        }
+        // A manifest is for the whole cluster.
+        let mut manifests = BTreeSet::new();
+        programs.retain(|file| {
+            Use::of(&file.name) != Some(Use::Manifest) || manifests.insert(file.name.clone())
+        });
         let spec = KubernetesReleaseSpec {
             distribution: distribution.unwrap_or_default(),
             version: self.version.clone(),
@@ -201,7 +219,9 @@ async fn await_programs(site: &Site, name: &str) -> anyhow::Result<()> {
                 .as_ref()
                 .map(|it| format!(" for Kubernetes {it}"))
                 .unwrap_or_default();
-            let files = Vec::from_iter(status.files.iter().map(|file| &*file.name));
+            let mut files = Vec::from_iter(status.files.iter().map(|file| &*file.name));
+            let mut named = BTreeSet::new();
+            files.retain(|name| named.insert(*name));
             if object.spec.distribution == Distribution::Kubeadm {
                 lacks(&files).for_each(|lack| eprintln!("{lack}"));
             }

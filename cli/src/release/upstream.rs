@@ -1,6 +1,7 @@
 //! Where each project publishes its programs.
 
 use anyhow::ensure;
+use muster_assisted_api::Architecture;
 use muster_assisted_api::resources::{Distribution, Download};
 use muster_lifecycle::clusters::release::Version;
 
@@ -14,13 +15,13 @@ const FLANNEL: &str = "0.27.4";
 pub(super) fn downloads(
     distribution: Distribution,
     text: &str,
-    architecture: &str,
+    architecture: Architecture,
 ) -> anyhow::Result<Vec<Download>> {
     let version: Version = text.parse()?;
-    let arch = if architecture == "aarch64" { "arm64" } else { "amd64" };
+    let arch = architecture.debian();
     let download = |name: &str, url: String, checksum: Option<String>| Download {
         name: name.into(),
-        architecture: architecture.into(),
+        architecture: architecture.name().into(),
         url,
         checksum,
     };

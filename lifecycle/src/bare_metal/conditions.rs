@@ -45,12 +45,14 @@ pub(super) fn set(
     for (kind, (holds, reason, message)) in KINDS.into_iter().zip(known) {
         conditions.set(kind, holds, reason, message);
     }
-    conditions.set(
-        "Healthy",
-        None,
-        "Unknown",
-        "Muster does not ask a BMC for its machine's health",
-    );
+    let health = status.health.as_ref().filter(|_| manageable.0);
+    let (holds, reason, message) = match health.and_then(|it| it.status.as_deref()) {
+        Some("OK") => (Some(true), "Healthy", ""),
+        Some("Warning") => (Some(false), "Warning", "Its BMC reports a warning"),
+        Some("Critical") => (Some(false), "CriticalError", "Its BMC reports a critical fault"),
+        _ => (None, "Unknown", "No BMC tells of its health"),
+    };
+    conditions.set("Healthy", holds, reason, message);
 }
 
 #[cfg(test)]
@@ -93,6 +95,19 @@ mod tests {
             succeed(&host(annotations), &mut status, state);
             assert_eq!(true_ones(&status), expected, "{state}");
         }
+    }
+
+    #[test]
+    fn health_is_the_bmcs_word_while_that_answers() {
+        let host = host(json!({}));
+        let mut status = BareMetalHostStatus {
+            health: serde_json::from_value(json!({"status": "OK"})).unwrap(),
+            ..Default::default()
+        };
+        succeed(&host, &mut status, "provisioned");
+        assert_eq!(true_ones(&status), "Provisioned Manageable Ready Healthy");
+        report::fail(&host, &mut status, ErrorType::Power, "lost", true, Timestamp::UNIX_EPOCH);
+        assert_eq!(true_ones(&status), "Provisioned");
     }
 
     #[test]

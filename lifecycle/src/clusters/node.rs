@@ -99,6 +99,21 @@ pub fn check(
     }
 }
 
+/// Refuses a host if `release` has a node's programs only for other processors than the host's.
+pub fn check_processors(agent: &Agent, release: &KubernetesRelease) -> Result<(), Rejection> {
+    let (files, ours) = (release.status.iter().flat_map(|it| &it.files), agent.architecture());
+    let is_only_for_others = |program: &&str| {
+        let mut builds = files.clone().filter(|file| file.name == *program).peekable();
+        builds.peek().is_some() && builds.all(|file| file.architecture != ours.name())
+    };
+    match [release.spec.distribution.name(), "kubelet"].into_iter().find(is_only_for_others) {
+        Some(program) => Err(Rejection(format!(
+            "the cluster's release has no {program} for {ours}; make it again with both architectures"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// The parts of a node that the service supplies.
 #[derive(Default)]
 pub struct Supplies {

@@ -68,6 +68,17 @@ fn a_pool_whose_hosts_could_never_join_is_refused() {
 }
 
 #[test]
+fn a_host_is_refused_if_the_release_has_its_programs_only_for_other_processors() {
+    let verdict = |processors: &str, given: &[&str]| {
+        let inventory = json!({"inventory": {"cpu": {"architecture": processors}}});
+        node::check_processors(&object(json!({}), inventory), &release_of("kubeadm", given))
+    };
+    assert_eq!(verdict("x86_64", &["kubeadm", "kubelet"]), Ok(()));
+    assert_eq!(verdict("aarch64", &["etcd"]), Ok(()));
+    assert!(verdict("aarch64", &["kubeadm"]).unwrap_err().0.contains("no kubeadm for aarch64"));
+}
+
+#[test]
 fn a_k3s_server_gets_its_unit_its_images_and_the_mirror() {
     let spec = json!({"distribution": "k3s", "releaseRef": {"name": "a"}, "registryMirror": "https://mirror.example.test/"});
     let release =

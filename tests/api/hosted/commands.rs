@@ -88,12 +88,18 @@ fn each_distributions_upstream_downloads_make_a_valid_release() {
     for (flags, url) in [
         ("--version v1.34.3", "/v1.34.3/bin/linux/amd64/kubelet.sha256"),
         ("--version 1.34.3 --distribution k3s --architecture aarch64", "/v1.34.3%2Bk3s1/k3s-arm64"),
+        ("--version 1.34.3 --architecture arm64 --architecture amd64", "/linux/arm64/kubelet"),
         ("--version 1.34.3+rke2r2 --distribution rke2", "/v1.34.3%2Brke2r2/rke2.linux-amd64"),
     ] {
         let manifest = site.muster(&format!("release create v1.34 --dry-run {flags}")).succeed();
         assert!(manifest.contains(url), "{manifest}");
         site.kubectl("create --dry-run=server -f -").attempt_with(manifest.as_bytes()).unwrap();
     }
+    let folder = k3s_folder(&site);
+    let both = format!("release create a --from {folder} --arm64-from {folder}");
+    assert!(site.muster(&both).succeed().ends_with("It has k3s, bridge."));
+    let built_for = "get kubernetesrelease a -o jsonpath={.status.files[*].architecture}";
+    assert_eq!(site.kubectl(built_for).succeed(), "x86_64 x86_64 aarch64 aarch64");
     assert!(site.muster("release create a --version 1.34").fail().contains("such as 1.34.3"));
 }
 

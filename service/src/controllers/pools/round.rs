@@ -57,7 +57,11 @@ impl Pools {
             machines,
             hosts,
             control_plane: seen.as_ref().map(|(control_plane, _)| control_plane),
-            try_binding: &|agent: &Agent, binding: &Binding| self.hosts.try_binding(agent, binding),
+            try_binding: &|agent: &Agent, binding: &Binding| {
+                let release = platform.release_of(cluster);
+                release.map_or(Ok(()), |release| node::check_processors(agent, &release))?;
+                self.hosts.try_binding(agent, binding)
+            },
             check_join: &|pool: &NodePool| {
                 let profile = platform
                     .profiles

@@ -4,6 +4,7 @@ mod address;
 mod output;
 
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -77,6 +78,8 @@ pub struct Bmc {
     address: Address,
     username: String,
     password: String,
+    /// ipmitool waits seconds for such a BMC's list at every call, and then takes suite 3.
+    lists_no_ciphers: AtomicBool,
 }
 
 impl Bmc {
@@ -88,7 +91,8 @@ impl Bmc {
         {
             return Err(Error::Invalid("IPMI takes a user name of up to 16 bytes and a password of up to 20; use an account that has those".into()));
         }
-        Ok(Self { address, username: username.into(), password: password.into() })
+        let (username, password) = (username.into(), password.into());
+        Ok(Self { address, username, password, lists_no_ciphers: AtomicBool::new(false) })
     }
 
     fn ipmitool(&self, arguments: &str) -> Command {
@@ -96,6 +100,9 @@ impl Bmc {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("IPMI_PASSWORD", &self.password).env("TZ", "UTC").kill_on_drop(true);
         command.args(["-I", "lanplus", "-E", "-N", "2", "-R", "2", "-U", &self.username]);
+        if self.lists_no_ciphers.load(Relaxed) {
+            command.args(["-C", "3"]);
+        }
         command.args(&self.address.options).args(arguments.split(' '));
         command
     }
@@ -112,6 +119,7 @@ impl Bmc {
         let failed =
             |why: &str| Error::Failed(arguments.trim_start_matches("-v ").into(), why.into());
         if output.status.success() {
+            self.lists_no_ciphers.fetch_or(cause("Get Channel Cipher Suites").is_some(), Relaxed);
             Ok(String::from_utf8_lossy(&output.stdout).into())
         } else if REFUSALS.iter().any(|it| cause(it).is_some()) {
             Err(Error::Credentials)

@@ -52,7 +52,7 @@ fn fru(serial: &str) -> String {
 }
 
 impl IpmiSimulator {
-    pub const ADDRESS: &str = "ipmi://127.0.0.1:6230";
+    pub const ADDRESS: &str = "ipmi://127.0.0.1:6230?ciphersuite=3";
 
     /// Its machine is off.
     pub fn start(site: &Site, serial: &str) -> Self {

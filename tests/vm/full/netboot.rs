@@ -58,7 +58,7 @@ fn under_secure_boot() {
 #[test]
 fn by_a_bios_that_always_tries_the_network_first() {
     assert!(
-        install(Firmware::Bios, "pxe-virtio.rom,bootindex=1", ",bootindex=2", "")
+        install(Firmware::Bios, "pxe-virtio.rom,disable-legacy=on,bootindex=1", ",bootindex=2", "")
             .0
             .contains("it is installed, and boots its disk")
     );

@@ -89,6 +89,13 @@ pub(crate) async fn restore(
             restored.suspended
         )?;
     }
+    if !restored.tokens.is_empty() {
+        writeln!(
+            out,
+            "These tokens work again: {}. Revoke those that you have revoked since the backup.",
+            restored.tokens.join(", ")
+        )?;
+    }
     if restored.has_new_ca {
         writeln!(
             out,

@@ -1,6 +1,7 @@
 //! `muster`: the service, and the operator's commands.
 
 mod ask;
+mod audit;
 mod backup;
 mod bmc;
 mod cluster;
@@ -24,6 +25,7 @@ mod serve;
 mod status;
 mod systems;
 mod table;
+mod times;
 mod token;
 
 use std::io::IsTerminal;
@@ -86,6 +88,8 @@ enum Command {
     Restore(backup::RestoreArguments),
     /// Work with operators' tokens on the embedded store.
     Token(token::Arguments),
+    /// Show who changed what, and which disks were written or erased.
+    Audit(audit::Arguments),
     /// Work with releases, which hold the programs of a version of Kubernetes, k3s or RKE2.
     #[command(alias = "releases")]
     Release(release::Arguments),
@@ -185,6 +189,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Backup(arguments) => runtime.block_on(backup::save(arguments)),
         Command::Restore(arguments) => runtime.block_on(backup::restore(arguments)),
         Command::Token(arguments) => runtime.block_on(token::run(arguments)),
+        Command::Audit(arguments) => runtime.block_on(audit::run(arguments)),
         Command::Release(arguments) => runtime.block_on(release::run(arguments)),
         Command::Cluster(arguments) => runtime.block_on(cluster::run(arguments)),
         Command::Kubeconfig(arguments) => runtime.block_on(cluster::kubeconfig(arguments)),

@@ -1,11 +1,12 @@
 //! `muster token`.
 
 use clap::Subcommand;
+use jiff::Timestamp;
 use muster_service::Grant;
 
 use crate::connection::Connection;
 use crate::output::{print, print_secret};
-use crate::table;
+use crate::{table, times};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -21,9 +22,15 @@ enum Command {
     Create {
         /// Whose it is
         name: String,
-        /// It changes nothing, and sees neither Secrets nor ISO URLs
-        #[arg(long)]
+        /// What it may do
+        #[arg(long, value_enum, default_value = "admin")]
+        role: Role,
+        /// The same as --role viewer
+        #[arg(long, conflicts_with = "role")]
         read_only: bool,
+        /// When it stops working: a span such as 8h or 90d, or a time such as 2030-01-31T18:00Z [default: never]
+        #[arg(long, value_name = "WHEN", value_parser = times::future)]
+        expires: Option<Timestamp>,
         /// It works in this namespace only. So does -n
         #[arg(long, value_name = "NAME")]
         only_namespace: Option<String>,
@@ -40,14 +47,26 @@ enum Command {
     },
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Role {
+    /// It changes nothing, and sees neither Secrets nor ISO URLs
+    Viewer,
+    /// It also runs hosts and pools
+    Operator,
+    /// It may do everything
+    Admin,
+}
+
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // Whoever names a namespace here must not be handed a token for all of them.
     let named = arguments.connection.namespace.clone();
     let site = arguments.connection.open().await?;
     match arguments.command {
-        Command::Create { name, read_only, only_namespace, server } => {
+        Command::Create { name, role, read_only, expires, only_namespace, server } => {
             let mut grant = Grant::default();
-            (grant.is_read_only, grant.namespace) = (read_only, only_namespace.or(named));
+            grant.is_read_only = read_only || role == Role::Viewer;
+            grant.is_operator = role == Role::Operator;
+            (grant.namespace, grant.expires) = (only_namespace.or(named), expires);
             let token = muster_service::create_token(&site.client, &name, &grant).await?;
             let certificates = site.config.root_cert.iter().flatten();
             let ca: String = certificates.map(|der| muster_service::pem(der)).collect();
@@ -59,10 +78,13 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
             let rows = muster_service::list_tokens(&site.client).await?.into_iter().map(
                 |(name, grant)| {
                     let access = if grant.is_read_only { "read-only" } else { "read-write" };
-                    [name, access.into(), grant.namespace.unwrap_or_else(|| "(all)".into())]
+                    let (role, expires) = (grant.role().into(), grant.expires);
+                    let namespace = grant.namespace.unwrap_or_else(|| "(all)".into());
+                    let expires = expires.map_or("never".into(), |time| time.to_string());
+                    [name, access.into(), namespace, role, expires]
                 },
             );
-            print(&table::render(["NAME", "ACCESS", "NAMESPACE"], rows))
+            print(&table::render(["NAME", "ACCESS", "NAMESPACE", "ROLE", "EXPIRES"], rows))
         }
         Command::Revoke { name } => {
             muster_service::revoke_token(&site.client, &name).await?;

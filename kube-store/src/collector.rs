@@ -94,7 +94,11 @@ pub(crate) fn collect(tx: &mut Tx, catalog: &Catalog, swept_at: &mut i64) -> Out
         if let (Some(kind), Some(object)) =
             (catalog.find(|kind| kind.resource == key.resource), tx.get(&key)?)
         {
-            examine(&mut Operations { tx, catalog, kind, dry_run: false }, &key, &object)?;
+            examine(
+                &mut Operations { tx, catalog, kind, dry_run: false, review: None },
+                &key,
+                &object,
+            )?;
         }
     }
     Ok(true)

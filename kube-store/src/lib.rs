@@ -92,6 +92,24 @@ pub struct Target {
 #[derive(Clone, Debug)]
 pub struct User(pub String);
 
+/// One change, as it is about to be stored.
+pub struct Change<'a> {
+    /// The kind's plural.
+    pub resource: &'a str,
+    /// The request's field manager.
+    pub manager: &'a str,
+    /// The object before, unless it is being made.
+    pub old: Option<&'a Value>,
+    /// The object after, unless it is being removed.
+    pub new: Option<&'a Value>,
+}
+
+/// Judges each change that a request makes. A layer in front puts an `Arc<dyn Reviewer>` among the request's extensions.
+pub trait Reviewer: Send + Sync {
+    /// Says why the change is forbidden, or gives any object that is to be made in the same transaction.
+    fn review(&self, change: &Change<'_>) -> Result<Option<Value>, String>;
+}
+
 /// An open database and the API over it. The file is closed when the last clone and router are dropped.
 #[derive(Clone)]
 pub struct Store {

@@ -1,15 +1,17 @@
 //! Create, update and delete, as steps of the writer's transaction. Each refuses before it writes.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::collector;
 use crate::failure::{Cause, Failure, Outcome};
 use crate::kinds::{Catalog, Class, Kind};
 use crate::object::{MAX_BODY_BYTES, assign, is_deleting, meta, timestamp, to_bytes};
 use crate::rules::admission;
 use crate::rules::deletion::{self, Propagation};
 use crate::storage::{Key, Tx};
+use crate::{Change, Reviewer, collector};
 
 /// As large as etcd takes by default, so that what is stored here can move to a cluster.
 const MAX_OBJECT_BYTES: usize = MAX_BODY_BYTES / 2;
@@ -20,7 +22,11 @@ pub(crate) struct Operations<'a, 'db> {
     pub catalog: &'a Catalog,
     pub kind: &'a Kind,
     pub dry_run: bool,
+    pub review: Option<&'a Review>,
 }
+
+/// A request's reviewer, and its field manager.
+pub(crate) type Review = (Arc<dyn Reviewer>, String);
 
 pub(crate) enum Deleted {
     Gone {
@@ -108,6 +114,7 @@ impl Operations<'_, '_> {
     }
 
     pub fn remove(&mut self, key: &Key, old: &Value) -> Outcome<Vec<u8>> {
+        self.review(key, Some(old), None)?;
         if self.dry_run {
             return to_bytes(old);
         }
@@ -115,11 +122,26 @@ impl Operations<'_, '_> {
         self.tx.remove(key, old)
     }
 
+    /// It may write, so nothing may be refused after it.
+    fn review(&mut self, key: &Key, old: Option<&Value>, new: Option<&Value>) -> Outcome<bool> {
+        let Some((reviewer, manager)) = self.review else { return Ok(false) };
+        let verdict = reviewer.review(&Change { resource: &self.kind.plural, manager, old, new });
+        let made = verdict.map_err(|why| Failure::forbidden(self.kind, &key.name, &why))?;
+        let Some(made) = made.filter(|_| !self.dry_run) else { return Ok(false) };
+        let kind = self.catalog.find(|kind| made["kind"] == kind.name.as_str());
+        let kind = kind.ok_or_else(|| Failure::internal("the reviewer's kind is not served"))?;
+        let (tx, catalog) = (&mut *self.tx, self.catalog);
+        Operations { tx, catalog, kind, dry_run: false, review: None }.create(made).map(|_| true)
+    }
+
     fn store(&mut self, key: &Key, old: Option<&Value>, mut object: Value) -> Outcome<Vec<u8>> {
-        if !self.dry_run {
-            object["metadata"]["resourceVersion"] = self.tx.next_revision().to_string().into();
-        }
-        let json = to_bytes(&object)?;
+        let stamp = |object: &mut Value, tx: &Tx, dry_run: bool| {
+            if !dry_run {
+                object["metadata"]["resourceVersion"] = tx.next_revision().to_string().into();
+            }
+            to_bytes(object)
+        };
+        let mut json = stamp(&mut object, self.tx, self.dry_run)?;
         // An object at the limit must still be able to take the marks of deletion, and to lose an owner.
         let limit = if is_deleting(&object) { MAX_BODY_BYTES } else { MAX_OBJECT_BYTES };
         if json.len() > limit
@@ -128,6 +150,9 @@ impl Operations<'_, '_> {
             return Err(Failure::too_large(format_args!(
                 "an object may take {MAX_OBJECT_BYTES} bytes as JSON"
             )));
+        }
+        if self.review(key, old, Some(&object))? {
+            json = stamp(&mut object, self.tx, false)?;
         }
         if !self.dry_run {
             self.tx.put(key, &object, &json)?;
@@ -139,7 +164,8 @@ impl Operations<'_, '_> {
 
 /// Makes the `default` namespace, and makes the stored definitions those that are served.
 pub(crate) fn seed(tx: &mut Tx, catalog: &Catalog, definitions: Vec<Value>) -> Outcome<()> {
-    let mut operations = Operations { tx, catalog, kind: &catalog.namespaces, dry_run: false };
+    let mut operations =
+        Operations { tx, catalog, kind: &catalog.namespaces, dry_run: false, review: None };
     if operations.tx.get(&catalog.namespaces.key("", "default"))?.is_none() {
         operations.create(
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}),

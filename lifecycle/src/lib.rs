@@ -4,6 +4,7 @@
 //! [`erase_order`] are the only sources of leave to write a disk. The types that are stored are defined in
 //! `muster-assisted-api`, and are named here too.
 
+pub mod audit;
 pub mod bare_metal;
 pub mod clusters;
 pub mod enrolment;

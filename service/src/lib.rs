@@ -23,6 +23,7 @@ pub use controllers::infra_envs::operator::{
 };
 pub use platform::access::Grant;
 pub use platform::access::tokens::{create_token, list_tokens, revoke_token};
+pub use platform::audit::audit_records;
 pub use platform::k8s::{merge_patch, yaml};
 pub use platform::options::{Options, Storage};
 pub use platform::sandbox::{CONFINED, confined};

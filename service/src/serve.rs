@@ -160,6 +160,7 @@ impl Service {
             (&addresses, &trust),
             &options,
         )?;
+        tokio::spawn(Arc::clone(&platform).sweep_audit_log());
         service_configs::start(platform).await;
         Ok((
             Self { options, folder, backend, addresses, trust, hosts, planes },

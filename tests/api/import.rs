@@ -108,6 +108,7 @@ fn a_rack_is_imported_installed_and_imported_again() {
     assert_eq!(site.await_stage(&agents[0], "Done")["install"]["hostname"], "w0");
     assert_eq!(site.await_stage(&agents[1], "Done")["install"]["hostname"], "w1");
     let expected = rack.agent("w2");
+    rack.import(&site.muster("host list -o csv").succeed(), "--diff", &["3 unchanged"]);
     assert_eq!(expected["spec"], json!({"approved": false, "hostname": "w2", "role": "worker"}));
     assert_eq!(expected["metadata"]["labels"]["rack"], "4");
     let missing =

@@ -32,6 +32,7 @@ mod replicas;
 mod serving;
 mod sources;
 mod stalls;
+mod team;
 mod upkeep;
 mod withdrawal;
 

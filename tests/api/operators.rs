@@ -22,12 +22,12 @@ impl<'a> Operator<'a> {
         Self { site, kubeconfig }
     }
 
-    fn runs(&self, mut command: Command) -> Command {
+    pub(super) fn runs(&self, mut command: Command) -> Command {
         command.env("KUBECONFIG", &self.kubeconfig);
         command
     }
 
-    fn kubectl(&self, arguments: &str) -> Command {
+    pub(super) fn kubectl(&self, arguments: &str) -> Command {
         self.runs(self.site.kubectl(arguments))
     }
 
@@ -108,7 +108,9 @@ fn a_confined_token_works_in_its_namespace_alone_until_it_is_revoked() {
     assert!(site.muster("token create team").fail().contains("there is a token named team"));
     assert_eq!(
         site.muster("token list").succeed(),
-        "NAME    ACCESS       NAMESPACE\nadmin   read-write   (all)\nteam    read-write   lab"
+        "NAME    ACCESS       NAMESPACE   ROLE    EXPIRES\n\
+         admin   read-write   (all)       admin   never\n\
+         team    read-write   lab         admin   never"
     );
     assert!(!site.kubectl("get secrets -A -o json").succeed().contains(&team.token()));
 

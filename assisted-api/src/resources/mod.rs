@@ -3,6 +3,7 @@
 mod agent;
 mod agent_classification;
 mod agent_service_config;
+mod audit_record;
 mod bare_metal_host;
 mod condition;
 mod enrolment_token;
@@ -27,6 +28,7 @@ pub use agent_classification::{
 pub use agent_service_config::{
     AgentServiceConfig, AgentServiceConfigSpec, AgentServiceConfigStatus,
 };
+pub use audit_record::{AuditAction, AuditRecord, AuditRecordSpec};
 pub use bare_metal_host::{
     BareMetalHost, BareMetalHostSpec, BareMetalHostStatus, BmcAccess, BmcHealth, BmcHistory,
     Opaque, Provisioning,
@@ -80,6 +82,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         NodePool::crd(),
         Machine::crd(),
         KubernetesRelease::crd(),
+        AuditRecord::crd(),
     ];
     for definition in &mut all {
         let is_upstreams = definition.spec.group != OWN_GROUP;

@@ -1,14 +1,15 @@
 //! `muster host list` and `muster host missing`.
 
 use anyhow::ensure;
+use kube::ResourceExt;
 use kube::api::ListParams;
 use muster_assisted_api::resources::{Agent, BareMetalHost};
 use muster_lifecycle::operator::{HostSummary, RollCall, roll_call};
 
 use super::select::Selection;
-use super::words;
+use super::{export, words};
 use crate::connection::Site;
-use crate::output::{Format, Output, count};
+use crate::output::{Format, Output, count, print};
 use crate::table;
 
 pub(super) const HEAD: [&str; 9] = [
@@ -43,8 +44,36 @@ pub(super) fn row(host: &HostSummary) -> [String; 9] {
     ]
 }
 
-pub(super) async fn list(site: &Site, selection: &Selection, output: Output) -> anyhow::Result<()> {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Form {
+    Text,
+    Json,
+    Yaml,
+    Csv,
+    Ansible,
+}
+
+async fn export(site: &Site, agents: &[Agent], form: Form) -> anyhow::Result<()> {
+    let machines = site.api::<BareMetalHost>().list(&ListParams::default()).await;
+    let machines = match machines {
+        // On a cluster, the kind may be absent.
+        Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+        other => other?.items,
+    };
+    let machines = machines.iter().map(|machine| (machine.name_any(), machine)).collect();
+    let hosts = Vec::from_iter(agents.iter().map(|agent| export::Host::of(agent, &machines)));
+    print(&if form == Form::Csv { export::csv(&hosts)? } else { export::ansible(&hosts) })
+}
+
+pub(super) async fn list(site: &Site, selection: &Selection, form: Form) -> anyhow::Result<()> {
     let agents = selection.find(site).await?;
+    let format = match form {
+        Form::Text => Format::Text,
+        Form::Json => Format::Json,
+        Form::Yaml => Format::Yaml,
+        Form::Csv | Form::Ansible => return export(site, &agents, form).await,
+    };
+    let output = Output { format };
     let hosts: Vec<_> = agents.iter().map(HostSummary::of).collect();
     output.print(&hosts, |hosts| table::render(HEAD, hosts.iter().map(row)))?;
     if output.format == Format::Text && *selection == Selection::default() {

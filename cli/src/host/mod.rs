@@ -4,6 +4,7 @@ mod decide;
 mod describe;
 mod edit;
 mod expect;
+pub(crate) mod export;
 mod follow;
 mod forget;
 mod list;
@@ -39,12 +40,14 @@ enum Command {
     /// List hosts, with what each waits for.
     #[command(after_help = "Examples:
   muster host list
-  muster host list --state unapproved -l rack=40 -o json")]
+  muster host list --state unapproved -l rack=40 -o json
+  muster host list -o ansible > hosts.yaml")]
     List {
         #[command(flatten)]
         selection: Selection,
-        #[command(flatten)]
-        output: Output,
+        /// How to print it
+        #[arg(long, short, value_name = "FORMAT", value_enum, default_value = "text")]
+        output: list::Form,
     },
     /// Say which of the hosts that are expected have not appeared, and why. It fails if any is missing.
     Missing(Output),

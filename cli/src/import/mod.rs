@@ -96,6 +96,12 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
+    let namespace = arguments.connection.namespace.clone();
+    let reach = async {
+        let site = arguments.connection.open().await?;
+        anyhow::Ok((site::load(&site, &arguments.infra_env).await?, site))
+    };
+    let reached = if arguments.dry_run { None } else { Some(reach.await) };
     let password = arguments.bmc_password_file.as_deref();
     let options = Options {
         username: arguments.bmc_username.clone().filter(|name| !name.is_empty()),
@@ -103,6 +109,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             .map(|path| crate::bmc::read_password(path, "--bmc-password-file"))
             .transpose()?,
         ignores_ip: arguments.ignore_ip,
+        known_logins: reached.iter().flatten().flat_map(|(stored, _)| stored.logins()).collect(),
     };
     let read = || {
         let sheet = Sheet::read(&read_file(&arguments.file)?, arguments.sheet.as_deref())?;
@@ -115,22 +122,17 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let ca =
         arguments.ca_file.as_deref().map(|path| read_cas(path).context("cannot use the --ca-file"));
     let mut settings = Settings {
-        namespace: arguments.connection.namespace.clone(),
-        infra_env: arguments.infra_env,
+        namespace,
+        infra_env: arguments.infra_env.clone(),
         trust: ca.transpose()?.or(arguments.insecure.then_some(Trust::Unverified)),
         is_approval_manual: arguments.no_approve,
     };
-    if arguments.dry_run {
+    let Some(reached) = reached else {
         list.findings.check()?;
         return crate::output::print_secret(&manifests(&list, &settings)?);
-    }
-
-    let reached = async {
-        let site = arguments.connection.open().await?;
-        anyhow::Ok((site::load(&site, &settings.infra_env).await?, site))
     };
     // The file's own problems are worth knowing even without a service.
-    let (stored, site) = reached.await.or_else(|error| list.findings.check().and(Err(error)))?;
+    let (stored, site) = reached.or_else(|error| list.findings.check().and(Err(error)))?;
     settings.namespace = Some(site.namespace.clone());
     clashes::find(&mut list, &settings, &stored);
     list.findings.check()?;

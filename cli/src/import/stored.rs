@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use muster_assisted_api::resources::{Agent, BareMetalHost, InfraEnvSpec, NmStateConfig, labels};
 
 use super::objects::Objects;
+use crate::host::export::spelt_out;
 
 /// The objects of the import's namespace, by name.
 #[derive(Default)]
@@ -34,6 +35,16 @@ impl Stored {
         let secret = host.spec.bmc.as_ref().and_then(|bmc| self.secrets.get(&bmc.credentials_name));
         let network = self.networks.get(name).filter(|network| is_imported(*network));
         Some(Objects { secret: secret.cloned(), network: network.cloned(), host })
+    }
+
+    /// Each BMC's address, with its user name and password.
+    pub(super) fn logins(&self) -> impl Iterator<Item = (String, (String, String))> {
+        self.hosts.values().filter_map(|host| {
+            let bmc = host.spec.bmc.as_ref()?;
+            let data = self.secrets.get(&bmc.credentials_name)?.data.as_ref()?;
+            let entry = |key: &str| String::from_utf8(data.get(key)?.0.clone()).ok();
+            Some((spelt_out(&bmc.address), (entry("username")?, entry("password")?)))
+        })
     }
 
     /// Whether an import made `network` for a host that has been deleted since.

@@ -1,15 +1,15 @@
 //! `muster infraenv token`.
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::Subcommand;
-use jiff::{SpanRelativeTo, Timestamp};
+use jiff::Timestamp;
 use muster_assisted_api::resources::{EnrolmentTokenStatus, InfraEnv};
 use muster_service::{add_enrolment_token, revoke_enrolment_token};
 
 use super::wait_until_reconciled;
 use crate::connection::Site;
 use crate::output::{Output, print};
-use crate::table;
+use crate::{table, times};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -20,7 +20,7 @@ pub(super) enum Command {
         /// The token's name
         name: String,
         /// When it stops letting new hosts enrol: a span such as 48h or 7d, or a time such as 2030-01-31T18:00Z
-        #[arg(long, value_name = "WHEN", value_parser = expiry)]
+        #[arg(long, value_name = "WHEN", value_parser = times::future)]
         expires: Option<Timestamp>,
     },
     /// List the tokens, with their ISOs' URLs.
@@ -37,21 +37,6 @@ pub(super) enum Command {
         /// The token's name
         name: String,
     },
-}
-
-fn expiry(text: &str) -> anyhow::Result<Timestamp> {
-    let now = Timestamp::now();
-    let after =
-        |span: jiff::Span| now.checked_add(span.to_duration(SpanRelativeTo::days_are_24_hours())?);
-    let time = text
-        .parse()
-        .or_else(|_| text.parse().and_then(after))
-        .and_then(|time| time.round(jiff::Unit::Second));
-    let time = time.ok().context(
-        "give a span such as 48h or 7d, or a time with its zone, such as 2030-01-31T18:00Z",
-    )?;
-    ensure!(time > now, "that has passed");
-    Ok(time)
 }
 
 pub(super) async fn run(site: &Site, command: Command) -> anyhow::Result<()> {

@@ -59,9 +59,15 @@ async fn options(call: &Call, body: Body) -> Outcome<Arc<Options>> {
 
 async fn delete(call: &Call, key: Key, options: Arc<Options>) -> Outcome<Deleted> {
     let (catalog, kind) = (call.store.catalog.clone(), call.kind.clone());
+    let review = call.review.clone();
     let deleted = call.store.database.write(move |tx| {
-        let mut operations =
-            Operations { tx, catalog: &catalog, kind: &kind, dry_run: options.dry_run };
+        let mut operations = Operations {
+            tx,
+            catalog: &catalog,
+            kind: &kind,
+            dry_run: options.dry_run,
+            review: review.as_ref(),
+        };
         let old = operations.existing(&key)?;
         deletion::check_preconditions(&kind, &old, &options.preconditions)?;
         operations.delete(&key, &old, options.propagation)

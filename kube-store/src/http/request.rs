@@ -10,10 +10,11 @@ use axum::http::{HeaderMap, HeaderName, header};
 use super::form::Form;
 use crate::failure::{Cause, Failure, Outcome};
 use crate::kinds::{Catalog, Kind, ScalePaths};
+use crate::operations::Review;
 use crate::rules::admission::Part;
 use crate::rules::selector::Selector;
 use crate::storage::{Key, Scope};
-use crate::{Store, User};
+use crate::{Reviewer, Store, User};
 
 /// As in kube-apiserver.
 const MAX_MANAGER: usize = 128;
@@ -28,6 +29,7 @@ pub(super) struct Call {
     pub content_type: String,
     /// The field manager of what the call changes.
     pub manager: String,
+    pub review: Option<Review>,
     query: HashMap<String, String>,
 }
 
@@ -62,11 +64,14 @@ impl Call {
         let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("unknown");
         let mut manager: String =
             name.chars().filter(|c| !c.is_control()).take(MAX_MANAGER).collect();
+        let reviewer = head.extensions.get::<Arc<dyn Reviewer>>();
+        let review = reviewer.map(|it| (Arc::clone(it), manager.clone()));
         if let Some(User(user)) = head.extensions.get() {
             manager = format!("{manager} as {user}");
         }
         Ok(Self {
             manager,
+            review,
             store,
             kind,
             key,

@@ -106,9 +106,10 @@ async fn run(
     let validation = call.choice(options, "fieldValidation", &["Ignore", "Strict", "Warn"])?;
     let (catalog, kind, key) = (call.store.catalog.clone(), call.kind.clone(), call.key.clone());
     let (part, strict, patching) = (call.part, validation == "Strict", options == PATCH_OPTIONS);
-    let manager = call.manager.clone();
+    let (manager, review) = (call.manager.clone(), call.review.clone());
     let written = call.store.database.write(move |tx| {
-        let operations = Operations { tx, catalog: &catalog, kind: &kind, dry_run };
+        let operations =
+            Operations { tx, catalog: &catalog, kind: &kind, dry_run, review: review.as_ref() };
         let mut write =
             Write { operations, key, part, manager, strict, patching, unknown_fields: Vec::new() };
         Ok((work(&mut write)?, write.unknown_fields))

@@ -25,8 +25,9 @@ fn pool(mut spec: Value) -> NodePool {
 fn release_of(distribution: &str, names: &[&str]) -> KubernetesRelease {
     let mut object: KubernetesRelease =
         object(json!({"distribution": distribution, "programs": []}), Value::Null);
-    let files =
-        json!(Vec::from_iter(names.iter().map(|name| json!({"name": name, "architecture": "x86_64", "sha256": "00"}))));
+    let files = json!(Vec::from_iter(
+        names.iter().map(|name| json!({"name": name, "architecture": "x86_64", "sha256": "00"}))
+    ));
     let outcome = Ok((serde_json::from_value(files).unwrap(), "1.34.3".parse().ok()));
     object.status = Some(release::status(&object, outcome, jiff::Timestamp::UNIX_EPOCH));
     object

@@ -61,7 +61,8 @@ impl Listeners {
         handle: &Handle<SocketAddr>,
     ) -> anyhow::Result<()> {
         let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new());
-        let https = server(self.https, handle)?.acceptor(acceptor).serve(all.into_make_service());
+        let all = all.into_make_service_with_connect_info::<SocketAddr>();
+        let https = server(self.https, handle)?.acceptor(acceptor).serve(all);
         let http = async {
             let Some(listener) = self.media else { return Ok(()) };
             server(listener, handle)?.serve(media.into_make_service()).await

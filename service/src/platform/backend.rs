@@ -88,7 +88,7 @@ impl Backend {
             .context("cannot create the service's namespace")?;
         site::witness::suspend_if_copied(folder, &client).await?;
         let admin_token = access::tokens::admin_token(&client).await?;
-        let operators = Arc::new(Operators::Tokens(client.clone()));
+        let operators = Arc::new(Operators::Tokens(client.clone(), store.clone()));
         Ok(Self { client, operators, kind: Kind::Embedded { store, admin_token } })
     }
 

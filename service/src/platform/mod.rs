@@ -1,6 +1,7 @@
 //! What the controllers and the API stand on.
 
 pub(crate) mod access;
+pub(crate) mod audit;
 pub(crate) mod backend;
 pub(crate) mod controller;
 pub(crate) mod handlers;

@@ -6,7 +6,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::ApiResource;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, CustomResourceExt, ResourceExt};
-use muster_assisted_api::resources::{self, Agent, InfraEnv, InstallProfile, KubernetesRelease};
+use muster_assisted_api::resources::{
+    self, Agent, AuditRecord, InfraEnv, InstallProfile, KubernetesRelease,
+};
 
 use super::k8s::{self, Raw};
 
@@ -39,13 +41,10 @@ impl Ownership {
     pub(crate) async fn read(client: &Client) -> anyhow::Result<Self> {
         let (api, mut owners) = (Api::all(client.clone()), Vec::new());
         for name in resources::definitions().iter().map(ResourceExt::name_any) {
+            let is_new = [KubernetesRelease::crd_name(), AuditRecord::crd_name()].contains(&&*name);
             let found = match api.get_opt(&name).await {
                 // The rights of an older manifest do not name a kind that is new.
-                Err(error)
-                    if k8s::has_code(&error, 403) && name == KubernetesRelease::crd_name() =>
-                {
-                    None
-                }
+                Err(error) if k8s::has_code(&error, 403) && is_new => None,
                 found => found.with_context(|| format!("cannot read the CRD {name}"))?,
             };
             owners.push((name, Owner::of(found.as_ref())));

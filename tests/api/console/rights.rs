@@ -50,7 +50,7 @@ fn limited_tokens_get_no_more_than_they_may_have_and_a_revoked_one_is_signed_out
     browser.await_text("[aria-label=Log]", "is read-only, which excludes Secrets");
     assert!(!browser.offers("Approve") && !browser.offers("Retire"));
     browser.click("InfraEnvs");
-    browser.await_text("main", "A read-only token cannot download the ISO.");
+    browser.await_text("main", "Only an admin's token can download the ISO.");
 
     site.muster("token revoke reader").succeed();
     site.kubectl("label infraenv lab changed=now").succeed();

@@ -40,7 +40,7 @@ fn from_the_iso_to_a_debian_that_calls_back_and_returns() {
     assert_eq!(vm.run("debian", "uname -nm"), "arm aarch64");
 
     site.await_condition(&agent.object(), "Healthy", "its resident answers");
-    site.muster("host retire arm --yes").succeed();
+    site.muster("host retire arm --disk SYSTEM --yes").succeed();
     site.await_condition(&agent.object(), "Connected", "True");
 }
 

@@ -73,7 +73,7 @@ fn a_running_debian_is_taken_over_with_its_address_and_reinstalled() {
     site.await_stage(&agent, "Done");
     assert!(vm.run("debian", "hostname; ip -o -4 address").contains(STATIC));
     site.await_condition(&agent.object(), "Healthy", "its resident answers");
-    site.muster("host retire ours --yes").succeed();
+    site.muster("host retire ours --disk SYSTEM --yes").succeed();
     site.await_condition(&agent.object(), "Connected", "True");
     assert_is_static(&site, &agent);
 }

@@ -1,6 +1,7 @@
 //! Taking values out of one row's cells, and noting where that fails.
 
 use super::{Column, Field, Findings, Header};
+use crate::host::export::FORMULA_STARTS;
 use crate::import::sheet::{Cell, Line};
 use anyhow::{anyhow, bail};
 
@@ -87,7 +88,9 @@ pub(super) fn as_typed(cell: &Cell) -> anyhow::Result<String> {
     if matches!(cell, Cell::Number { is_as_shown: false, .. }) || is_rounded(&text) {
         bail!("has become a number, which may not be what was typed; {RETYPE}");
     }
-    Ok(text)
+    // So an export keeps a spreadsheet from running the cell.
+    let guarded = text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS));
+    Ok(guarded.unwrap_or(&text).into())
 }
 
 /// Whether this is how a spreadsheet saves a long number in a text file: `5.254E+11`.

@@ -8,6 +8,8 @@ mod network;
 mod row;
 mod values;
 
+use std::collections::HashMap;
+
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
@@ -31,6 +33,8 @@ pub(super) struct Options {
     /// Its password, for a row that gives none.
     pub(super) password: Option<String>,
     pub(super) ignores_ip: bool,
+    /// The logins that the site has, by their BMC's address, for a list that has no column for them.
+    pub(super) known_logins: HashMap<String, (String, String)>,
 }
 
 pub(super) struct RackList {

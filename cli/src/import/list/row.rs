@@ -96,23 +96,30 @@ fn bmc(cells: &mut Cells, options: &Options, is_encoding_guessed: bool) -> Optio
         return None;
     }
     let address = cells.optional(&Field::Bmc, values::bmc).unwrap_or_default();
-    let username = match options.username.clone().filter(|_| !cells.has(&Field::Username)) {
-        Some(shared) => shared,
-        None => {
-            cells.require(&Field::Username, "a BMC needs a user name, here or from --bmc-username");
-            cells.optional(&Field::Username, values::word).unwrap_or_default()
-        }
-    };
-    let password = match options.password.clone().filter(|_| !cells.has(&Field::Password)) {
-        Some(shared) => shared,
-        None => {
-            cells.require(
-                &Field::Password,
-                "a BMC needs a password, here or from --bmc-password-file",
-            );
-            cells.each(&Field::Password, values::password).pop().unwrap_or_default()
-        }
-    };
+    let has_logins = [Field::Username, Field::Password].iter().any(|it| cells.header.has(it));
+    let known = options.known_logins.get(&address).filter(|_| !has_logins).cloned().unzip();
+    let username =
+        match options.username.clone().or(known.0).filter(|_| !cells.has(&Field::Username)) {
+            Some(shared) => shared,
+            None => {
+                cells.require(
+                    &Field::Username,
+                    "a BMC needs a user name, here or from --bmc-username",
+                );
+                cells.optional(&Field::Username, values::word).unwrap_or_default()
+            }
+        };
+    let password =
+        match options.password.clone().or(known.1).filter(|_| !cells.has(&Field::Password)) {
+            Some(shared) => shared,
+            None => {
+                cells.require(
+                    &Field::Password,
+                    "a BMC needs a password, here or from --bmc-password-file",
+                );
+                cells.each(&Field::Password, values::password).pop().unwrap_or_default()
+            }
+        };
     let is_number = matches!(cells.of(&Field::Password)[..], [(_, Cell::Number { .. })]);
     for (applies, notice) in [
         (password.trim() != password, "the password starts or ends with a space, which is kept"),

@@ -13,7 +13,8 @@ const NETBOX: &str = "Name,Status,Tenant,Site,Rack,Role,Manufacturer,Type,IP Add
     Web-01,Active,,Oslo,R4,Server,Dell,PowerEdge R650,2001:db8::7/64,17,7XK2M01,,,198.51.100.7/24,2001:db8::7/64,192.0.2.1/24,,\"a,b\",0,4\r\n";
 
 fn with_login(ignores_ip: bool) -> Options {
-    Options { username: Some("root".into()), password: Some("hunter2".into()), ignores_ip }
+    let (username, password) = (Some("root".into()), Some("hunter2".into()));
+    Options { username, password, ignores_ip, ..Options::default() }
 }
 
 #[test]

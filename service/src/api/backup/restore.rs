@@ -18,6 +18,7 @@ use muster_lifecycle as lifecycle;
 use serde_json::{Value, json};
 
 use super::file::Contents;
+use crate::platform::access::tokens;
 use crate::platform::k8s::{self, RESTORING, lock};
 use crate::platform::ownership::{Owner, Ownership};
 use crate::platform::site::{self, pki};
@@ -37,6 +38,8 @@ pub struct Restored {
     pub control_planes: Vec<String>,
     /// Those whose snapshots were not used, as the cluster of that name has data or is another.
     pub unused_snapshots: Vec<String>,
+    /// The operators' tokens that came back.
+    pub tokens: Vec<String>,
     /// Whether the site now has the backup's CA in place of another.
     pub has_new_ca: bool,
 }
@@ -52,6 +55,9 @@ pub async fn restore(
     check_kinds(client, &contents, &kinds).await?;
     let authority = other_authority(client, &contents, may_replace_ca).await?;
 
+    // In the site that the backup was made of, a token that is missing was revoked.
+    let takes_tokens = authority.is_some() && site::is_embedded(client).await?;
+
     // No controller sees an object until it has its status and its Secrets.
     let job =
         Job { client, contents: &contents, uids: Mutex::default(), restored: Mutex::default() };
@@ -63,7 +69,7 @@ pub async fn restore(
         job.each(&kind.resource, async |object| job.make(&kind.resource, object, true).await)
             .await?;
     }
-    job.each(&super::secrets(), async |secret| job.make_secret(secret).await).await?;
+    job.each(&super::secrets(), async |secret| job.make_secret(secret, takes_tokens).await).await?;
     let (control_planes, unused_snapshots) = super::snapshots::restore(client, &contents).await?;
     for kind in &kinds {
         job.each(&kind.resource, async |object| job.reveal(&kind.resource, object).await).await?;
@@ -247,14 +253,20 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn make_secret(&self, saved: DynamicObject) -> anyhow::Result<()> {
+    async fn make_secret(&self, saved: DynamicObject, takes_tokens: bool) -> anyhow::Result<()> {
         // Under an owner that was kept, a Secret of Muster's that is missing was revoked.
         let is_orphan = k8s::secret_purpose(&saved).is_some()
             && self.owners(&saved).len() < saved.owner_references().len();
-        if is_orphan || is_authority(&saved) {
+        let is_token = k8s::secret_purpose(&saved) == Some(tokens::PURPOSE);
+        if is_orphan || is_authority(&saved) || (is_token && !takes_tokens) {
             return Ok(());
         }
-        self.make(&super::secrets(), saved, false).await
+        let (name, uid) = (saved.name_any(), saved.uid().unwrap_or_default());
+        self.make(&super::secrets(), saved, false).await?;
+        let is_back = is_token && lock(&self.uids).contains_key(&uid);
+        let token = tokens::name_of(&name).filter(|_| is_back);
+        lock(&self.restored).tokens.extend(token.map(String::from));
+        Ok(())
     }
 
     /// Gives an object its status, and lets the controllers see it.

@@ -11,24 +11,22 @@ use muster_assisted_api::resources::HostedCluster;
 use super::file::Writer;
 use super::snapshots;
 use crate::controllers::hosts::frozen;
-use crate::platform::access;
+use crate::platform::access::tokens;
 use crate::platform::k8s;
 use crate::platform::ownership::{Owner, Ownership};
 use crate::platform::site;
 
 /// Where a spec can name a Secret of its namespace.
-const SECRET_REFERENCES: [&str; 7] = [
+const SECRET_REFERENCES: [&str; 8] = [
     "/spec/userDataRef/name",
     "/spec/pullSecretRef/name",
     "/spec/image/pullSecretRef/name",
+    "/spec/arm64Image/pullSecretRef/name",
     "/spec/kubeconfigRef/name",
     "/spec/joinTokenRef/name",
     "/spec/bmc/credentialsName",
     "/spec/bmc/caRef/name",
 ];
-
-/// A restore must not bring a revoked operator back, and it stops every install.
-const LEFT_OUT: [&str; 2] = [access::tokens::PURPOSE, frozen::PURPOSE];
 
 /// What a backup holds.
 #[derive(Debug, Default)]
@@ -94,7 +92,10 @@ pub async fn save_with_report(client: &Client, output: impl Write) -> anyhow::Re
         backup.add(&kind.resource, note).await?;
     }
     let is_wanted = |secret: &DynamicObject| match k8s::secret_purpose(secret) {
-        Some(purpose) => !LEFT_OUT.contains(&purpose),
+        // A restore stops every install.
+        Some(frozen::PURPOSE) => false,
+        Some(tokens::PURPOSE) => tokens::name_of(&secret.name_any()).is_some(),
+        Some(_) => true,
         None => takes_all || secrets.contains(&k8s::address(secret)),
     };
     backup.add(&super::secrets(), is_wanted).await?;

@@ -69,8 +69,7 @@ impl Decision {
     async fn carry_out(&self, Chosen { id, seal }: Chosen) -> anyhow::Result<()> {
         let proposal = self.propose(&id).await.context(operator::CHANGED)?;
         ensure!(proposal.seal == seal, operator::CHANGED);
-        let (client, manager) =
-            (&self.bearer.site.hosts.platform.client, self.bearer.manager(super::MANAGER));
+        let (client, manager) = (self.bearer.client(), self.bearer.manager(super::MANAGER));
         operator::carry_out_as(client, &proposal, &manager).await.map(drop)
     }
 }

@@ -138,7 +138,7 @@ impl Feed {
                 self.rights.forget();
             }
             // Before every change, so that a revoked token learns nothing more. A cluster's reviews are rationed.
-            if is_due || matches!(*self.rights.bearer.site.operators, Operators::Tokens(_)) {
+            if is_due || matches!(*self.rights.bearer.site.operators, Operators::Tokens(..)) {
                 self.rights.bearer.check_again().await?;
             }
         }
@@ -161,6 +161,7 @@ impl Feed {
             "maySwitchIn": self.rights.namespaces("patch", &machines).await?,
             "seesEveryHost": self.rights.allow::<Agent>("list", "").await?,
             "isReadOnly": self.rights.bearer.grant.is_read_only,
+            "seesMedia": self.rights.bearer.grant.sees_secrets(),
             "onlyNamespace": self.rights.bearer.grant.namespace,
             "expected": call.expected,
             "missing": missing,

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum_server::Handle;
@@ -103,7 +103,9 @@ pub(crate) async fn serve(
         let netboot = Arc::clone(&this);
         let files = get(async move |uri: Uri, headers: HeaderMap| match netboot.file(uri.path()) {
             Some(medium) => media::send(medium, &headers),
-            None => StatusCode::NOT_FOUND.into_response(),
+            // Shim asks for files that are optional, and waits for the body of a refusal until the connection ends.
+            None => (StatusCode::NOT_FOUND, [(header::CONNECTION, "close")], "no such file\n")
+                .into_response(),
         });
         let web = http.local_addr().map_or(0, |it| it.port());
         work.extend(
@@ -113,9 +115,10 @@ pub(crate) async fn serve(
         work.push(tftp::serve(Arc::clone(&this), tftp).boxed());
         work.push(
             async {
-                Ok(listeners::server(http, handle)?
-                    .serve(Router::new().fallback(files).into_make_service())
-                    .await?)
+                let mut server = listeners::server(http, handle)?;
+                // GRUB takes a file for empty unless it finds `Content-Length` in just that spelling.
+                server.http_builder().http1().title_case_headers(true);
+                Ok(server.serve(Router::new().fallback(files).into_make_service()).await?)
             }
             .boxed(),
         );

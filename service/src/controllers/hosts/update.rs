@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use jiff::Timestamp;
 use kube::api::PatchParams;
 use kube::runtime::controller::Action;
 use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::Agent;
 use muster_lifecycle::enrolment::Liveness;
 use muster_lifecycle::{
-    self as lifecycle, Context, Event, Host, Notice, PoolEvent, Rejection, Request,
+    self as lifecycle, Context, Event, Host, Notice, PoolEvent, Rejection, Request, audit,
 };
 
 use super::registry::key_hash;
@@ -225,6 +226,7 @@ impl Hosts {
         let was_running = agent.record().and_then(|record| record.running_install());
         let ended = was_running.filter(|_| status.record.running_install().is_none());
         if agent.status.as_ref() != Some(&status) || !notices.is_empty() {
+            self.platform.audit(audit::of_disks(agent, &status.record, Timestamp::now())).await?;
             slot.queue(&mut status.notices, notices.iter().map(k8s::stamp));
             let patch = k8s::status_patch(agent, agent.status.as_ref(), &status);
             let stored = Raw::api(&self.platform.client, agent)

@@ -1,29 +1,34 @@
 //! Who may use the service as an operator.
 
+mod actor;
 mod embedded;
 mod grant;
 mod reviews;
 pub(crate) mod tokens;
 
+pub(crate) use actor::Actor;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 pub(crate) use embedded::guarded;
-pub(crate) use grant::Ask;
 pub use grant::Grant;
+pub(crate) use grant::{Ask, OPERATED, SECRET_BEARING};
 use kube::Client;
 use muster_assisted_api::config::Secret;
+use muster_kube_store::Store;
 
+use crate::platform::k8s;
 use crate::platform::limits::Rate;
 
 /// Where operators' tokens are judged.
 pub(crate) enum Operators {
     /// By the Secrets of the embedded store.
-    Tokens(Client),
+    Tokens(Client, Store),
     /// By a cluster's own authentication and RBAC.
     Reviews(Client, Rate),
 }
 
 /// An operator whose request may go on.
+#[derive(Clone)]
 pub(crate) struct Admitted {
     /// The name of the token, or on a cluster that of the user.
     pub(crate) name: String,
@@ -77,9 +82,13 @@ impl Operators {
         let token = bearer_token(headers).ok_or_else(Refusal::unknown)?;
         let forbidden = |cause| Refusal { status: StatusCode::FORBIDDEN, cause };
         match self {
-            Self::Tokens(client) => {
+            Self::Tokens(client, _) => {
                 let (name, grant) =
                     tokens::look_up(client, &token).await?.ok_or_else(Refusal::unknown)?;
+                if let Some(time) = grant.expires.filter(|time| *time <= k8s::now()) {
+                    let cause = format!("the token {name} expired at {time}; ask for a new one");
+                    return Err(Refusal { status: StatusCode::UNAUTHORIZED, cause });
+                }
                 ask.map_or(Ok(()), |ask| grant.check(&ask))
                     .map_err(|why| forbidden(format!("the token {name} {why}")))?;
                 Ok(Admitted { name, grant })

@@ -20,20 +20,34 @@ fn secret_name(name: &str) -> String {
     format!("muster-{name}-token")
 }
 
+/// The token whose Secret has this name, unless it is the data folder's own.
+pub(crate) fn name_of(secret_name: &str) -> Option<&str> {
+    secret_name.strip_prefix("muster-")?.strip_suffix("-token").filter(|name| *name != ADMIN)
+}
+
 fn mint(name: &str, grant: &Grant) -> (Secret, SecretObject) {
     let token = Secret::new(format!("{name}.{}", Secret::generate().expose()));
-    let (hash, access) = (token.hash(), if grant.is_read_only { "read" } else { "write" });
+    let access = match grant.role() {
+        "viewer" => "read",
+        "admin" => "write",
+        _ => "operate",
+    };
+    let (hash, expires) = (token.hash(), grant.expires.map(|time| time.to_string()));
     let namespace = grant.namespace.as_deref().unwrap_or_default();
     let mut entries =
         vec![("name", name), ("hash", &hash), ("access", access), ("namespace", namespace)];
+    entries.extend(expires.as_deref().map(|time| ("expires", time)));
     entries.extend((name == ADMIN).then_some(("token", token.expose())));
     let secret = k8s::new_secret(secret_name(name), PURPOSE, &entries);
     (token, secret)
 }
 
 fn read(secret: &SecretObject) -> anyhow::Result<(String, Grant)> {
+    let access = secret_entry(secret, "access")?;
     let grant = Grant {
-        is_read_only: secret_entry(secret, "access")? != "write",
+        is_read_only: !matches!(access, "write" | "operate"),
+        is_operator: access == "operate",
+        expires: secret_entry(secret, "expires").ok().map(str::parse).transpose()?,
         namespace: Some(secret_entry(secret, "namespace")?.to_owned())
             .filter(|name| !name.is_empty()),
     };

@@ -53,7 +53,7 @@ interface Machine extends Named {
 interface Lists { hosts: Host[]; infraEnvs: InfraEnv[]; profiles: Profile[]; pools: Pool[]; machines: Machine[] }
 
 interface Overview {
-  mayDecideIn: string[]; maySwitchIn: string[]; seesEveryHost: boolean; isReadOnly: boolean; onlyNamespace: string | null;
+  mayDecideIn: string[]; maySwitchIn: string[]; seesEveryHost: boolean; isReadOnly: boolean; seesMedia: boolean; onlyNamespace: string | null;
   expected: number;
   /** The machines that have not appeared, as NAMESPACE/NAME. */
   missing: string[];

@@ -1,7 +1,7 @@
 //! An operator, who may do here what the same token may do through kubectl.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
@@ -9,21 +9,22 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use k8s_openapi::NamespaceResourceScope;
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use muster_assisted_api::resources::InfraEnv;
 use muster_kube_store::Target;
 use serde::Serialize;
 
 use super::Site;
 use crate::api::rest::error::ApiError;
-use crate::platform::access::{Admitted, Ask, Grant, Refusal};
+use crate::platform::access::{Actor, Ask, Grant, Refusal};
 use crate::platform::media_urls;
 
 /// The holder of a valid operator's token.
 pub(crate) struct Bearer {
     pub(crate) site: Arc<Site>,
     pub(crate) grant: Grant,
-    name: String,
+    actor: Arc<Actor>,
+    client: OnceLock<Client>,
     headers: HeaderMap,
     path: HashMap<String, String>,
 }
@@ -38,17 +39,24 @@ impl FromRequestParts<Arc<Site>> for Bearer {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
-        let Admitted { name, grant } = site.operators.admit(&parts.headers, None).await?;
+        let admitted = site.operators.admit(&parts.headers, None).await?;
+        let (grant, actor) = (admitted.grant.clone(), Actor::new(admitted, &parts.extensions));
         let path =
             Path::from_request_parts(parts, site).await.map(|Path(path)| path).unwrap_or_default();
-        Ok(Self { site: Arc::clone(site), grant, name, headers: parts.headers.clone(), path })
+        let (site, headers) = (Arc::clone(site), parts.headers.clone());
+        Ok(Self { site, grant, actor, client: OnceLock::new(), headers, path })
     }
 }
 
 impl Bearer {
     /// The field manager for an edit that the operator asks for through `program`.
     pub(crate) fn manager(&self, program: &str) -> String {
-        muster_lifecycle::managers::on_behalf_of(program, &self.name)
+        muster_lifecycle::managers::on_behalf_of(program, &self.actor.admitted.name)
+    }
+
+    /// What is changed through this is the operator's doing. The caller has yet to ask whether the operator may.
+    pub(crate) fn client(&self) -> &Client {
+        self.client.get_or_init(|| self.actor.client(&self.site.operators))
     }
 
     pub(crate) fn path(&self, part: &str) -> &str {
@@ -71,7 +79,7 @@ impl Bearer {
             .operators
             .admit(&self.headers, Some(Ask::Object { verb, target: &target }))
             .await?;
-        Ok(Api::namespaced(self.site.hosts.platform.client.clone(), namespace))
+        Ok(Api::namespaced(self.client().clone(), namespace))
     }
 
     /// The InfraEnv in the request's path. The caller has yet to ask what the operator may do with it.
@@ -117,10 +125,10 @@ impl Bearer {
         Ok(self.site.operators.admit(&self.headers, None).await.map(drop)?)
     }
 
-    /// Every answer goes through here, so that a read-only token finds a media URL in none of them.
+    /// Every answer goes through here, so that a token that is no admin's finds a media URL in none of them.
     pub(crate) fn json(&self, body: &impl Serialize) -> Bytes {
         let body = serde_json::to_vec(body).unwrap_or_default().into();
-        if self.grant.is_read_only { media_urls::hide_keys(body) } else { body }
+        if self.grant.sees_secrets() { body } else { media_urls::hide_keys(body) }
     }
 
     pub(crate) fn answer(&self, status: StatusCode, body: &impl Serialize) -> Response {

@@ -18,7 +18,7 @@ use muster_lifecycle::rest::views::{ImageUrl, InfraEnvView};
 
 fn view(bearer: &Bearer, object: &InfraEnv) -> Option<InfraEnvView> {
     let (id, networks) = bearer.site.hosts.infra_envs.made_for(object)?;
-    Some(InfraEnvView::new(object, id, &networks, !bearer.grant.is_read_only, |it| {
+    Some(InfraEnvView::new(object, id, &networks, bearer.grant.sees_secrets(), |it| {
         k8s::yaml(it).unwrap_or_default()
     }))
 }
@@ -47,8 +47,9 @@ pub(super) async fn get(bearer: Bearer) -> Result<Response, ApiError> {
 
 pub(super) async fn image_url(bearer: Bearer) -> Result<Response, ApiError> {
     let object = readable(&bearer).await?;
-    if bearer.grant.is_read_only {
-        let cause = "the token is read-only, and whoever has an ISO can enrol hosts";
+    if !bearer.grant.sees_secrets() {
+        let role = if bearer.grant.is_read_only { "read-only" } else { "an operator's" };
+        let cause = format!("the token is {role}, and whoever has an ISO can enrol hosts");
         return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
     }
     let url = ImageUrl::of(&object).ok_or_else(|| {

@@ -36,8 +36,8 @@ function infraEnvCard(infraEnv, hosts) {
       "ISO made": time(infraEnv.createdTime),
       Problem: image?.status === "False" && h("span.alarm", {}, sentence(image.message)),
     })),
-    isoURL && h("footer.row", {}, live.overview?.isReadOnly
-      ? h("span.quiet", {}, "A read-only token cannot download the ISO.")
+    isoURL && h("footer.row", {}, !live.overview?.seesMedia
+      ? h("span.quiet", {}, "Only an admin's token can download the ISO.")
       : media(name, isoURL, infraEnv.ipxeURL)));
 }
 

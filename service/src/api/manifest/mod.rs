@@ -1,5 +1,7 @@
 //! What a cluster needs to run Muster.
 
+mod people;
+
 use anyhow::{Context, bail, ensure};
 use kube::{Client, ResourceExt};
 use muster_assisted_api::resources;
@@ -75,6 +77,7 @@ impl Manifest {
         for namespace in &self.namespaces {
             all.extend(self.role("muster-hosts", namespace, host_rules()));
         }
+        all.extend(people::objects(&self.without));
         all.extend([self.service()?, self.deployment()]);
         let budget = json!({"maxUnavailable": 1, "selector": {"matchLabels": labels()}});
         all.push(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata(NAME, NAMESPACE), "spec": budget}));
@@ -211,6 +214,7 @@ fn cluster_rules() -> Vec<Value> {
         rule("authentication.k8s.io", "tokenreviews", &["create"]),
         rule("authorization.k8s.io", "subjectaccessreviews", &["create"]),
         rule(AGENT_GROUP, "agentserviceconfigs", &["patch"]),
+        rule(OWN_GROUP, "auditrecords", &["list", "create", "delete"]),
     ];
     rules.extend(controlled(AGENT_GROUP, "agentserviceconfigs"));
     rules.extend(controlled(OWN_GROUP, "kubernetesreleases"));

@@ -22,6 +22,9 @@ pub const REBOOT: &str = "reboot.metal3.io";
 /// Has a machine without a BMC woken over the network once, and is then removed.
 pub const WAKE: &str = "muster.internal/wake";
 
+/// The time at which a restart or a switching off is called off, if the BMC has not done it.
+pub const SWITCH_DEADLINE: &str = "muster.internal/switch-deadline";
+
 /// The same as `spec.eraseOnce`.
 pub const ERASE_ONCE: &str = "muster.internal/erase-once";
 

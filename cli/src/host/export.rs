@@ -38,7 +38,6 @@ pub(super) struct Host<'a> {
     summary: HostSummary,
     machine: Option<&'a BareMetalHost>,
     own_role: &'a str,
-    disk_serials: Vec<&'a str>,
 }
 
 /// A BMC's address with its scheme. Without one, a BareMetalHost means IPMI, and a rack list Redfish.
@@ -50,9 +49,7 @@ impl<'a> Host<'a> {
     pub(super) fn of(agent: &'a Agent, machines: &BTreeMap<String, &'a BareMetalHost>) -> Self {
         let summary = HostSummary::of(agent);
         let machine = summary.bare_metal_host.as_ref().and_then(|it| machines.get(it)).copied();
-        let disks = agent.hardware().into_iter().flat_map(|it| &it.disks);
-        let serials = disks.map(|disk| disk.serial.as_str()).filter(|it| !it.is_empty());
-        Self { summary, machine, own_role: &agent.spec.role, disk_serials: serials.collect() }
+        Self { summary, machine, own_role: &agent.spec.role }
     }
 
     fn bmc(&self) -> String {
@@ -81,7 +78,7 @@ impl<'a> Host<'a> {
             host.cpus.to_string(),
             host.memory_bytes.to_string(),
             host.addresses.join(" "),
-            self.disk_serials.join(" "),
+            host.disk_serials.join(" "),
             host.switch_ports.join("; "),
         ]
     }
@@ -104,7 +101,7 @@ pub(super) fn ansible(hosts: &[Host<'_>]) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     hosts.iter().for_each(|host| *counts.entry(&host.summary.hostname).or_default() += 1);
     let (mut text, mut groups) = (String::new(), BTreeMap::<String, BTreeSet<&str>>::new());
-    for whole @ Host { summary: host, disk_serials, .. } in hosts {
+    for whole @ Host { summary: host, .. } in hosts {
         let is_usable = hostname::is_dns_name(&host.hostname) && counts[&*host.hostname] == 1;
         let name = if is_usable { &host.hostname } else { &host.id };
         let list = |all: &[String]| json!(Vec::from_iter(all.iter().map(|it| plain(it))));
@@ -119,7 +116,7 @@ pub(super) fn ansible(hosts: &[Host<'_>]) -> String {
             ("muster_macs", list(&host.macs)),
             ("muster_addresses", list(&host.addresses)),
             ("muster_switch_ports", list(&host.switch_ports)),
-            ("muster_disk_serials", json!(Vec::from_iter(disk_serials.iter().map(|it| plain(it))))),
+            ("muster_disk_serials", list(&host.disk_serials)),
             ("muster_labels", json!(host.labels)),
         ];
         text += &format!("    {}:\n", json!(name));

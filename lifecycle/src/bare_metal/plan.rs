@@ -202,7 +202,14 @@ pub fn plan(situation: &Situation<'_>) -> PowerPlan {
             };
             said(state, reason, &format!("The Agent {}: {info}", agent.name_any()))
         }
-        _ if is_held_off => said("available", "Offline", "It is to stay off"),
+        _ if is_held_off => {
+            let cause = match reboots().find(|(key, _)| *key != REBOOT) {
+                Some((key, _)) => format!("it has the annotation {key}"),
+                None if !host.spec.online => "it was switched off".into(),
+                None => "it is retired or fenced".into(),
+            };
+            said("available", "Offline", &format!("It is to stay off, as {cause}"))
+        }
         (_, Some(name)) if !has_iso => said(
             "available",
             "NoISO",

@@ -17,5 +17,8 @@ pub use namesakes::{claimed_hostnames, note_namesakes};
 pub use proposal::{Intent, Power, Proposal, Surroundings, Wishes, propose};
 pub use roll_call::{Missing, RollCall, roll_call};
 pub use summary::{HostSummary, ImageView, Standing};
-pub use switch::{Switch, power_patch, unconfirmed_fence};
+pub use switch::{
+    Switch, expiring_power_patch, power_patch, switch_deadline, switch_withdrawal,
+    unconfirmed_fence,
+};
 pub use withdrawing::{Withdrawal, withdraw};

@@ -1,11 +1,12 @@
 //! What the console's lists show of each kind. Its `types.d.ts` has the same shapes.
 
 use crate::Profile;
-use crate::operator::{HostSummary, Switch, power_patch, roll_call};
+use crate::operator::{HostSummary, Switch, power_patch, roll_call, switch_deadline};
 use kube::ResourceExt;
+use kube::core::Selector;
 use muster_assisted_api::bare_metal::REBOOT;
 use muster_assisted_api::resources::{
-    Agent, BareMetalHost, Condition, InfraEnv, InstallProfile, LocalReference, NodePool,
+    Agent, BareMetalHost, Condition, InfraEnv, InstallProfile, LocalReference, NodePool, labels,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -70,6 +71,7 @@ impl Listed for NodePool {
             "autoscaling": self.spec.autoscaling,
             "version": status.version,
             "ready": Condition::find(&status.conditions, "Ready"),
+            "selector": self.spec.agent_label_selector.clone().and_then(|it| Selector::try_from(it).ok()).map(|it| it.to_string()),
             "unfit": status.unfit,
             "updatedNodes": status.updated_replicas,
             "rollout": status.rollout,
@@ -105,6 +107,8 @@ impl Listed for BareMetalHost {
             "wantsPower": self.spec.online,
             "isOn": has_answered.then_some(status.powered_on),
             "isRestarting": self.annotations().contains_key(REBOOT),
+            "switchDeadline": switch_deadline(self),
+            "labels": labels::listed(self.annotations()),
             "isRetired": self.is_retired(),
             "bootsISO": self.infra_env().is_some() && !provisioned.is_some_and(Condition::is_true),
             "needsConsent": provisioned.is_some_and(|it| it.reason == "ConsentNeeded"),

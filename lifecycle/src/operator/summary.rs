@@ -109,6 +109,8 @@ pub struct HostSummary {
     pub switch_ports: Vec<String>,
     /// The disks that can be written, such as `2x 960 GB SSD`.
     pub disks: Vec<String>,
+    /// Their serial numbers.
+    pub disk_serials: Vec<String>,
     /// Whether one of its disks says that it is failing.
     pub has_failing_disk: bool,
     /// Where it stands.
@@ -145,6 +147,8 @@ pub struct HostSummary {
     pub infra_env: String,
     /// The NodePool that has bound it.
     pub pool: Option<String>,
+    /// That pool's namespace.
+    pub pool_namespace: Option<String>,
     /// The BareMetalHost that it is paired with.
     pub bare_metal_host: Option<String>,
     /// Its labels.
@@ -207,6 +211,12 @@ impl HostSummary {
                 .map(Neighbor::to_string)
                 .collect(),
             disks: count_disks(&hardware.disks),
+            disk_serials: hardware
+                .disks
+                .iter()
+                .map(|it| it.serial.clone())
+                .filter(|it| !it.is_empty())
+                .collect(),
             has_failing_disk: hardware
                 .disks
                 .iter()
@@ -228,6 +238,7 @@ impl HostSummary {
             role: agent.status.as_ref().map(|status| status.role.clone()).unwrap_or_default(),
             infra_env: agent.infra_env().unwrap_or_default().into(),
             pool: agent.binding().map(|binding| binding.pool.clone()),
+            pool_namespace: agent.binding().map(|binding| binding.namespace.clone()),
             bare_metal_host: agent.paired_with().map(str::to_owned),
             labels: agent
                 .labels()

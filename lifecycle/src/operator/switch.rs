@@ -1,10 +1,11 @@
 //! Switching a machine by hand.
 
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use muster_assisted_api::bare_metal::{REBOOT, WAKE};
+use muster_assisted_api::bare_metal::{REBOOT, SWITCH_DEADLINE, WAKE};
 use muster_assisted_api::resources::{BareMetalHost, Condition};
 use muster_assisted_api::text;
 
@@ -43,10 +44,38 @@ pub fn power_patch(host: &BareMetalHost, switch: Switch) -> Result<Value, &'stat
             Err("its BareMetalHost has disablePowerOff")
         }
         _ => Ok(json!({
-            "metadata": {"uid": host.uid(), "annotations": {REBOOT: reboot}},
+            "metadata": {"uid": host.uid(), "annotations": {REBOOT: reboot, SWITCH_DEADLINE: null}},
             "spec": {"online": is_online},
         })),
     }
+}
+
+/// How long a switch may wait for its BMC when nobody watches it.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+
+/// As [`power_patch`], for a request that must not cut the power long after it was made.
+pub fn expiring_power_patch(
+    host: &BareMetalHost,
+    switch: Switch,
+    now: Timestamp,
+) -> Result<Value, &'static str> {
+    let mut patch = power_patch(host, switch)?;
+    // Calling it off switches the machine on, so that must be how it was.
+    if switch != Switch::On && host.spec.online {
+        patch["metadata"]["annotations"][SWITCH_DEADLINE] = json!(now + PATIENCE);
+    }
+    Ok(patch)
+}
+
+/// When such a request of `host` is called off, if one waits.
+pub fn switch_deadline(host: &BareMetalHost) -> Option<Timestamp> {
+    host.annotations().get(SWITCH_DEADLINE)?.parse().ok()
+}
+
+/// The merge patch that calls it off.
+pub fn switch_withdrawal(host: &BareMetalHost) -> Value {
+    let annotations = json!({REBOOT: null, SWITCH_DEADLINE: null});
+    json!({"metadata": {"resourceVersion": host.resource_version(), "annotations": annotations}, "spec": {"online": true}})
 }
 
 /// A warning if `host` is to be off and its BMC has not said that it is. Deleting it would end the attempts.

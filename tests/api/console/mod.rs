@@ -4,6 +4,7 @@ mod deciding;
 mod lists;
 mod power;
 mod rights;
+mod truth;
 
 use serde_json::{Value, json};
 

@@ -1,9 +1,10 @@
 //! Expected hosts, and their power, with a mock BMC that knows what happened to its machine.
 
-use muster_redfish::mock::Boot;
+use muster_redfish::mock::{Boot, Fault};
 
 use super::console;
 use crate::api::bare_metal::{HOST, Rack};
+use crate::lab::{Run, eventually_says};
 
 #[test]
 fn a_missing_host_is_named_and_is_switched_only_after_asking() {
@@ -42,4 +43,38 @@ fn a_missing_host_is_named_and_is_switched_only_after_asking() {
     browser.click("Switch on");
     rack.await_truth(|truth| truth.running && truth.boots.last() == Some(&Boot::Disk));
     browser.assert_well_behaved();
+}
+
+#[test]
+fn a_switch_that_waits_for_its_bmc_is_shown_can_be_called_off_and_expires() {
+    let rack = Rack::new(|_| {});
+    rack.install();
+    let (browser, resets) = (console(&rack.site), rack.bmc.truth().resets);
+    browser.click("Expected");
+    rack.bmc.set_faults(&[Fault::Silent]);
+    browser.click("Restart w0");
+    browser.click("Restart");
+    browser.await_text("tbody", "Restart pending");
+    browser.click("Call off the request for w0");
+    browser.click("Switch off w0");
+    browser.click("Switch off");
+    browser.await_text("tbody", "Switch-off pending");
+    let past = "annotate --overwrite bmh/w0 muster.internal/switch-deadline=2020-01-01T00:00:00Z";
+    rack.site.kubectl(past).succeed();
+    rack.bmc.set_faults(&[]);
+    eventually_says("SwitchExpired", || rack.site.events());
+    rack.site.await_condition(HOST, "Manageable", "True");
+    assert_eq!(rack.site.get(HOST)["spec"]["online"], true);
+    assert_eq!((rack.bmc.truth().resets, rack.bmc.truth().running), (resets, true));
+
+    // The request arrives, and its answer does not.
+    let lose = "const real = fetch; window.fetch = async (to, how) => { const answer = await real(to, how);
+        if (to.endsWith('/power')) throw new TypeError(); return answer; }";
+    browser.run(lose, "");
+    browser.click("Switch off w0");
+    browser.click("Switch off");
+    browser.await_text("dialog", "It may have been switched");
+    browser.click("Cancel");
+    browser.await_text("tbody .badge", "Enrolled\nOff");
+    assert!(!rack.site.get(HOST).to_string().contains(r#""muster.internal/switch-deadline":"#));
 }

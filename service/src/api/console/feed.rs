@@ -1,6 +1,6 @@
 //! The live lists: one long response, with a JSON message on each line. After the first rows it holds only changes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
-use muster_assisted_api::resources::Agent;
+use muster_assisted_api::resources::{Agent, BareMetalHost, InfraEnv, NodePool};
 use muster_lifecycle::operator::roll_call;
 use muster_lifecycle::operator::rows::Listed;
 use serde::Serialize;
@@ -153,13 +153,29 @@ impl Feed {
         self.update(hosts.platform.pools.all()).await?;
         let machines = self.update(hosts.platform.bare_metal_hosts.all()).await?;
         let agents = self.update(hosts.agents()).await?;
-        let call = roll_call(machines.iter().map(Arc::as_ref), agents.iter().map(Arc::as_ref));
+        // Where it may not see the Agents, every machine would count as missing.
+        let mut judged = Vec::new();
+        for machine in &machines {
+            let namespace = machine.metadata.namespace.as_deref().unwrap_or_default();
+            if self.rights.allow::<Agent>("list", "").await?
+                || self.rights.allow::<Agent>("list", namespace).await?
+            {
+                judged.push(&**machine);
+            }
+        }
+        let call = roll_call(judged.iter().copied(), agents.iter().map(Arc::as_ref));
         let missing = call.missing.iter().map(|it| format!("{}/{}", it.namespace, it.name));
         let missing: Vec<_> = missing.collect();
         let overview = json!({
             "mayDecideIn": self.rights.namespaces("patch", &agents).await?,
             "maySwitchIn": self.rights.namespaces("patch", &machines).await?,
             "seesEveryHost": self.rights.allow::<Agent>("list", "").await?,
+            "seesEvery": {
+                "pools": self.rights.allow::<NodePool>("list", "").await?,
+                "machines": self.rights.allow::<BareMetalHost>("list", "").await?,
+                "infraEnvs": self.rights.allow::<InfraEnv>("list", "").await?,
+            },
+            "calledIn": BTreeSet::from_iter(judged.iter().map(|it| &it.metadata.namespace)),
             "isReadOnly": self.rights.bearer.grant.is_read_only,
             "seesMedia": self.rights.bearer.grant.sees_secrets(),
             "onlyNamespace": self.rights.bearer.grant.namespace,

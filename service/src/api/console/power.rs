@@ -5,7 +5,9 @@ use axum::response::Response;
 use kube::ResourceExt;
 use kube::api::Patch;
 use muster_assisted_api::resources::BareMetalHost;
-use muster_lifecycle::operator::{Switch, power_patch};
+use muster_lifecycle::operator::{
+    Switch, expiring_power_patch, switch_deadline, switch_withdrawal,
+};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -16,7 +18,8 @@ use crate::platform::k8s;
 /// The uid and the generation are those that the operator saw: another spec may have another machine's BMC.
 #[derive(Deserialize)]
 struct Request {
-    switch: Switch,
+    /// Without one, the request that waits is called off.
+    switch: Option<Switch>,
     uid: String,
     generation: i64,
 }
@@ -30,7 +33,11 @@ pub(super) async fn switch(bearer: Bearer, body: Body) -> Result<Response, ApiEr
     if machine.uid() != Some(uid) || machine.metadata.generation != Some(generation) {
         return Err(refused("its BareMetalHost has changed meanwhile; look at it again"));
     }
-    let mut patch = power_patch(&machine, switch).map_err(refused)?;
+    let mut patch = match switch {
+        Some(switch) => expiring_power_patch(&machine, switch, k8s::now()).map_err(refused)?,
+        None if switch_deadline(&machine).is_some() => switch_withdrawal(&machine),
+        None => return Err(refused("no request waits any more; look at the machine again")),
+    };
     patch["metadata"]["resourceVersion"] = machine.resource_version().into();
     api.patch(name, &k8s::managed_by(&bearer.manager(super::MANAGER)), &Patch::Merge(patch))
         .await?;

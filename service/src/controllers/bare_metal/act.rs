@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
-use muster_assisted_api::bare_metal::{REBOOT, WAKE};
+use muster_assisted_api::bare_metal::{REBOOT, SWITCH_DEADLINE, WAKE};
 use muster_lifecycle::Notice;
 use muster_lifecycle::bare_metal::{Action, Way, is_gentle};
+use muster_lifecycle::operator::{switch_deadline, switch_withdrawal};
 use serde_json::json;
 
 use super::bmc::{Bmc, Boot};
@@ -44,6 +45,34 @@ impl BareMetalHostReconciler {
         let (name, patch) = (self.object.name_any(), Patch::Merge(patch));
         self.object = Arc::new(self.api.patch(&name, &PatchParams::default(), &patch).await?);
         Ok(())
+    }
+
+    /// Calls off a switch whose deadline has passed.
+    pub(super) async fn expire_switch(&mut self) -> kube::Result<()> {
+        if switch_deadline(&self.object).is_some_and(|deadline| deadline <= k8s::now()) {
+            let (name, patch) =
+                (self.object.name_any(), Patch::Merge(switch_withdrawal(&self.object)));
+            self.object = Arc::new(self.api.patch(&name, &PatchParams::default(), &patch).await?);
+            let message =
+                "The BMC did not restart it or switch it off in time, so that is called off";
+            self.notify(Notice::warning("SwitchExpired", message));
+        }
+        Ok(())
+    }
+
+    /// Takes the deadline from a switch that the BMC has just carried out, or that needs nothing of it.
+    pub(super) async fn settle_switch(&mut self, action: Option<&Action>) -> kube::Result<()> {
+        let is_off = matches!(action, Some(Action::PowerOff { .. })) || !self.status.powered_on;
+        let is_asked = self.object.annotations().contains_key(REBOOT) || !self.object.spec.online;
+        if switch_deadline(&self.object).is_none() || (is_asked && !is_off) {
+            return Ok(());
+        }
+        // Whatever was edited while the machine shut down, or the deadline would switch it on again.
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {SWITCH_DEADLINE: null}}}));
+        self.api
+            .patch(&self.object.name_any(), &PatchParams::default(), &patch)
+            .await
+            .map(|it| self.adopt(Arc::new(it)))
     }
 
     pub(super) async fn act(&mut self, action: Action, bmc: &mut dyn Bmc) -> anyhow::Result<()> {

@@ -12,6 +12,7 @@ use muster_lifecycle::bare_metal::report::{self, ErrorType};
 use muster_lifecycle::bare_metal::{
     self, Action, BmcFacts, NotPaired, PowerPlan, Situation, Way, upgrade,
 };
+use muster_lifecycle::operator::switch_deadline;
 
 use super::bmc::{Bmc, BmcError, Look};
 use super::login::{self, Login};
@@ -80,16 +81,19 @@ impl BareMetalHostReconciler {
             self.log_out().await;
             return Ok(Requeue::await_change());
         }
+        self.expire_switch().await?;
         if Instant::now() >= self.resume_at {
             let outcome = self.attempt().await;
             self.conclude(outcome);
         }
         self.store().await?;
         let due = self.last_look.as_ref().map_or(self.resume_at, |(time, _)| *time + POLL);
-        Ok(Requeue::requeue(due.saturating_duration_since(Instant::now()).max(PAUSE)))
+        let deadline = switch_deadline(&self.object).map(|it| it.duration_since(k8s::now()));
+        let deadline = deadline.map_or(Duration::MAX, |it| it.try_into().unwrap_or_default());
+        Ok(Requeue::requeue(due.saturating_duration_since(Instant::now()).min(deadline).max(PAUSE)))
     }
 
-    fn adopt(&mut self, stored: Arc<BareMetalHost>) {
+    pub(super) fn adopt(&mut self, stored: Arc<BareMetalHost>) {
         if k8s::version(&*stored) <= k8s::version(&*self.object) {
             return;
         }
@@ -181,6 +185,8 @@ impl BareMetalHostReconciler {
         if std::mem::replace(&mut known.status, health) != known.status {
             self.last_survey = None;
         }
+        // A BMC can take longer to answer than a switch may wait.
+        self.expire_switch().await.map_err(|error| (ErrorType::Power, error.into()))?;
         let plan = self.decide().await?;
         if plan.action.is_none() && plan.state == "provisioned" {
             self.survey(&mut **bmc).await;
@@ -195,6 +201,8 @@ impl BareMetalHostReconciler {
             self.act(action, &mut **bmc).await.map_err(|error| (kind, error))?;
             (self.last_look, self.resume_at) = (None, Instant::now() + PAUSE);
         }
+        let settled = self.settle_switch(plan.action.as_ref()).await;
+        settled.map_err(|error| (ErrorType::Power, error.into()))?;
         Ok(plan)
     }
 

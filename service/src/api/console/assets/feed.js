@@ -17,12 +17,16 @@ export const live = {
   overview: undefined,
   /** Why the lists are not live. */
   trouble: "",
+  /** Whether the lists are from before the feed was last given up. */
+  isStale: false,
 };
 
 let following = new AbortController();
 
 export function stopFollowing() {
   following.abort();
+  live.isStale = true;
+  redraw();
 }
 
 export function forgetLists() {
@@ -63,7 +67,7 @@ async function read(signal) {
     }
     for (const list of changed) Reflect.set(live.lists, list, sorted(known.get(list) ?? new Map()));
     changed.clear();
-    Object.assign(live, { overview: message.overview ?? live.overview, trouble: "" });
+    Object.assign(live, { overview: message.overview ?? live.overview, trouble: "", isStale: false });
     redraw();
   }
   return refusalOf(undefined);

@@ -27,8 +27,14 @@ export function time(time) {
   return Number.isNaN(date.getTime()) ? "" : TIME.format(date);
 }
 
-/** @type {(text: string) => string} */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A first word that is the name of a field, a host or a disk. */
+const NAME = /^([a-z]*[./_\dA-Z-]\S*\w|[a-z]+\d|(sd|vd|xvd)[a-z]{1,2}\b)/;
+
+/** @type {(text: string) => string} A message of the service's, with a capital and with local times. */
+export function sentence(text) {
+  const local = text.replaceAll(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (stamp) => time(stamp) || stamp);
+  return NAME.test(local) ? local : local.charAt(0).toUpperCase() + local.slice(1);
+}
 
 /** @type {(...parts: unknown[]) => string} */
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");

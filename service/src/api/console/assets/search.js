@@ -11,11 +11,12 @@ function index(row) {
   const [words, macs, exact] =
     "macs" in row
       ? [
-          [row.hostname, row.serial, row.id, row.model, row.role, row.bareMetalHost, ...row.addresses, ...row.switchPorts],
+          [row.hostname, row.serial, row.id, row.model, row.role, row.bareMetalHost, ...row.addresses, ...row.switchPorts, ...row.diskSerials],
           row.macs,
-          [`infraenv=${row.infraEnv}`, `pool=${row.pool ?? ""}`, ...Object.entries(row.labels).map((label) => label.join("="))],
+          [`infraenv=${row.infraEnv}`, `pool=${row.pool ?? ""}`, ...(row.pool ? [`pool=${row.poolNamespace}/${row.pool}`] : [])],
         ]
-      : [[row.name, row.serial, row.bmc], [row.mac ?? ""], []];
+      : [[row.name, row.serial, row.bmc], [row.mac ?? ""], /** @type {string[]} */ ([])];
+  exact.push(...Object.entries(row.labels).map((label) => label.join("=")));
   const values = exact.map((pair) => pair.slice(pair.indexOf("=") + 1));
   return {
     text: [...words, ...macs, ...values, row.namespace].join("\n").toLowerCase(),
@@ -25,7 +26,7 @@ function index(row) {
 }
 
 /** A MAC address or a part of one, unless it reads as an IPv4 address. */
-const MAC = /^(?!(\d{1,3}\.)+\d{0,3}$)[\da-f]{2}([:.-]?[\da-f]{2}){2,5}$/;
+const MAC = /^(?!(\d{1,3}\.)+\d{0,3}$)[\da-f]{2}([:.-]?[\da-f]{2}){1,5}$/;
 
 /**
  * The rows that have every word of `search`. `key=value` must match a whole label, whose prefix may be left out.

@@ -25,7 +25,8 @@ export function signOut(complaint = "") {
 
 /** @param {string} pasted A token, or a kubeconfig in YAML or JSON. */
 export function signIn(pasted) {
-  const text = pasted.trim();
+  // As it is copied from a header, from a configuration, or with the link that `muster console` prints.
+  const text = pasted.trim().replace(/^(authorization:\s*)?bearer\s+/i, "").replace(/^https?:\S*#token=/, "").replace(/^(["'])(\S+)\1$/, "$2");
   const found = [...text.matchAll(/(?:^|[\s{,"'])token["']?\s*:\s*["']?([\w.~+/=-]+)/g)].map((match) => match[1]);
   const tokens = new Set(/^[\w.~+/=-]+$/.test(text) ? [text] : found);
   // A guess could hand this service the token of another cluster.

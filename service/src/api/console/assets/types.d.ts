@@ -22,7 +22,7 @@ interface Host {
   hasFailingDisk: boolean; standing: Standing; percent: number | null; waits: string[];
   phase: string; contact: Contact | null; inventoryTime: string | null; actions: (Action | "replace")[];
   isConnected: boolean; isApproved: boolean; role: string; infraEnv: string;
-  pool: string | null; bareMetalHost: string | null; labels: Record<string, string>;
+  diskSerials: string[]; pool: string | null; poolNamespace: string | null; bareMetalHost: string | null; labels: Record<string, string>;
   health: Health | null; findings: Finding[]; kernel: string | null; maintenance: { reason: string; since: string } | null;
   image: { profile: string; checksum: string; isUpToDate: boolean | null } | null;
 }
@@ -37,7 +37,7 @@ interface Profile extends Named { problem: string | null }
 interface Pool extends Named {
   cluster: string; role: string; profile: string; wanted: number; readyNodes: number; version: string | null;
   autoscaling: { minReplicas: number; maxReplicas: number } | null;
-  ready: Condition | null; unfit: { agent: string; reason: string }[];
+  selector: string | null; ready: Condition | null; unfit: { agent: string; reason: string }[];
   updatedNodes: number | null; rollout: { state: string; message: string; startTime: string } | null; withheldRepair: string | null;
 }
 
@@ -47,13 +47,16 @@ type Switch = "on" | "restart" | "off";
 interface Machine extends Named {
   generation: number; mac: string | null; serial: string | null; bmc: string | null; agent: string | null;
   wantsPower: boolean; isOn: boolean | null; isRestarting: boolean; isRetired: boolean; bootsISO: boolean;
-  needsConsent: boolean; whyMissing: string | null; error: string; switches: Switch[];
+  needsConsent: boolean; whyMissing: string | null; error: string; switchDeadline: string | null; labels: Record<string, string>; switches: Switch[];
 }
 
 interface Lists { hosts: Host[]; infraEnvs: InfraEnv[]; profiles: Profile[]; pools: Pool[]; machines: Machine[] }
 
 interface Overview {
   mayDecideIn: string[]; maySwitchIn: string[]; seesEveryHost: boolean; isReadOnly: boolean; seesMedia: boolean; onlyNamespace: string | null;
+  seesEvery: Record<"pools" | "machines" | "infraEnvs", boolean>;
+  /** The namespaces whose machines the roll call covers. */
+  calledIn: string[];
   expected: number;
   /** The machines that have not appeared, as NAMESPACE/NAME. */
   missing: string[];

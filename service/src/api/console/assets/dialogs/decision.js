@@ -151,9 +151,10 @@ class Decision {
     const proposals = shown.flatMap(({ proposal }) => proposal ?? []);
     const word = intent.action === "retire" ? confirmingWord(proposals) : "";
     const isGrave = proposals.some((proposal) => losesData(proposal) || proposal.power || isAtWork(proposal.host));
-    const listed = outcomes ?? this.outdated;
+    const isUnchosen = intent.action === "retire" && !intent.disks?.length && !intent.allDisks && !shown.length && hosts.every((host) => host.isConnected);
+    const listed = isUnchosen ? [] : (outcomes ?? this.outdated);
     const status = isStoring ? `Storing… ${this.stored} of ${shown.length}`
-      : outcomes ? (shown.length ? summary(proposals) : "Nothing can be done as it stands.") : !trouble && "Working out what would happen…";
+      : outcomes ? (shown.length ? summary(proposals) : isUnchosen ? "Choose the disks to erase." : "Nothing can be done as it stands.") : !trouble && "Working out what would happen…";
     return {
       title,
       body: [

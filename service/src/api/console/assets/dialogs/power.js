@@ -14,8 +14,22 @@ const VERBS = { on: "Switch on", restart: "Restart", off: "Switch off" };
 /** @type {(machine: Machine, style: string) => Child} */
 export const switchButtons = (machine, style) =>
   live.overview?.maySwitchIn.includes(machine.namespace) &&
-  machine.switches.map((way) =>
-    button(`${VERBS[way]}…`, () => confirmSwitch(machine, way), { class: style, "aria-label": `${VERBS[way]} ${machine.name}` }));
+  (machine.switchDeadline
+    ? button("Call off", () => callOff(machine), { class: style, "aria-label": `Call off the request for ${machine.name}` })
+    : machine.switches.map((way) =>
+        button(`${VERBS[way]}…`, () => confirmSwitch(machine, way), { class: style, "aria-label": `${VERBS[way]} ${machine.name}` })));
+
+/** @type {(machine: Machine, way: Switch | null) => Promise<unknown>} */
+const send = ({ uid, generation, namespace, name }, way) =>
+  ask(path("namespaces", namespace, "machines", name, "power"), { switch: way, uid, generation });
+
+/** @param {Machine} machine */
+function callOff(machine) {
+  send(machine, null).then(
+    () => toast(`The request for ${machine.name} is called off. If the BMC had already taken it, the machine is switched on again.`),
+    (error) => toast(`It may not be called off: ${refusalOf(error).message}.`),
+  );
+}
 
 /** @type {(machine: Machine, way: Switch) => string} */
 function effect({ bootsISO }, way) {
@@ -39,18 +53,20 @@ function consequences(machine, way) {
 
 /** @type {(machine: Machine, way: Switch) => void} */
 function confirmSwitch(machine, way) {
-  const { uid, generation, namespace, name } = machine;
-  let [isBusy, refusal] = [false, ""];
+  const { uid, generation, name } = machine;
+  let isBusy = false;
+  /** @type {import("../api.js").Refusal | undefined} */
+  let refusal;
 
   async function confirm() {
     isBusy = true;
     redraw();
     try {
-      await ask(path("namespaces", namespace, "machines", name, "power"), { switch: way, uid, generation });
+      await send(machine, way);
       closeDialog(content);
       toast(`The BMC of ${name} is being asked.`);
     } catch (error) {
-      [isBusy, refusal] = [false, refusalOf(error).message];
+      [isBusy, refusal] = [false, refusalOf(error)];
       redraw();
     }
   }
@@ -61,7 +77,9 @@ function confirmSwitch(machine, way) {
     isBusy,
     body: [
       consequences(live.lists.machines.find((it) => it.uid === uid && it.generation === generation) ?? machine, way),
-      refusal && h("div", { role: "alert" }, note("bad", "Not switched.", sentence(refusal))),
+      refusal && h("div", { role: "alert" }, note("bad",
+        refusal.status >= 400 && refusal.status < 500 ? "Not switched." : "It may have been switched, so look at the machine.",
+        sentence(refusal.message))),
     ],
     footer: [
       button("Cancel", () => closeDialog(), { disabled: isBusy }),

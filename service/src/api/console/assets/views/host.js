@@ -95,7 +95,7 @@ function progress(host, { status }) {
     host.standing === "Installing" && meter(tone, "Progress of the install", host.percent ?? 0, 100, `${host.percent}%`),
     tone === "bad"
       ? note("bad", currentStage === "Failed" ? "It has failed." : "It needs you.", currentStage === "Failed" ? sentence(progressInfo) : waits.join(" "))
-      : h("p.quiet", {}, joined(sentence(progressInfo), `since ${time(stageStartTime)}`))));
+      : h("p.quiet", {}, joined(sentence(progressInfo.replace(/^\d+% \((.*)\)$/, "$1")), `since ${time(stageStartTime)}`))));
 }
 
 /** @param {Host} host */

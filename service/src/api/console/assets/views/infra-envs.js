@@ -6,12 +6,13 @@ import { live } from "../feed.js";
 import { counted, sentence, time } from "../format.js";
 import { searchLink } from "../route.js";
 import { paged } from "./list.js";
-import { badge, button, empty, facts, heading, steps } from "./parts.js";
+import { badge, button, empty, facts, heading, hidden, steps } from "./parts.js";
 import { firstSteps } from "./welcome.js";
 
 export function infraEnvsPage() {
   const { infraEnvs, hosts } = live.lists;
   const top = heading("InfraEnvs", "Each is a discovery ISO. Whoever has it can enrol hosts.");
+  if (!live.lists.infraEnvs.length && !live.overview?.seesEvery.infraEnvs) return [top, hidden("InfraEnvs")];
   if (!infraEnvs.length) {
     return [top, empty("No InfraEnv yet", "Machines need its ISO to find this service.", steps(...firstSteps()))];
   }

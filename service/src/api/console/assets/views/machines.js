@@ -3,15 +3,18 @@
 import { switchButtons } from "../dialogs/power.js";
 import { h } from "../dom.js";
 import { live } from "../feed.js";
-import { joined, number, sentence } from "../format.js";
+import { joined, number, sentence, time } from "../format.js";
 import { hostLink, route } from "../route.js";
 import { matching } from "../search.js";
 import { filter, noMatch, paged, searchBox } from "./list.js";
-import { badge, empty, heading, note, steps, table } from "./parts.js";
+import { badge, empty, heading, hidden, note, steps, table } from "./parts.js";
 import { IMPORT } from "./welcome.js";
 
 /** How many missing hosts the roll call names. */
 const NAMED = 5;
+
+/** @type {(namespace: string) => boolean} */
+const isCalled = (namespace) => live.overview?.calledIn.includes(namespace) ?? false;
 
 function missing() {
   const names = new Set(live.overview?.missing);
@@ -31,19 +34,27 @@ export function rollCall() {
 }
 
 /** @type {(machine: Machine) => Child} */
-export function powerBadge({ bmc, isOn, wantsPower, isRestarting }) {
+export function powerBadge({ bmc, isOn, wantsPower, isRestarting, switchDeadline, whyMissing }) {
+  if (switchDeadline) {
+    return h("div", {}, badge("warn", isRestarting ? "Restart pending" : "Switch-off pending"),
+      h("div.minor", {}, `Called off at ${time(switchDeadline)} unless its BMC has done it`));
+  }
   if (isOn === null) return h("span.quiet.nowrap", {}, bmc ? "Unknown" : "No BMC");
   if (isRestarting) return badge("busy", "Restarting");
   if (isOn && !wantsPower) return badge("busy", "Switching off");
+  if (!isOn && wantsPower && !whyMissing?.startsWith("It is to stay off")) return badge("busy", "Switching on");
   return isOn ? badge("good", "On") : badge("idle", "Off");
 }
 
 /** @type {(machine: Machine, isMissing: boolean) => Child} */
-function presence({ whyMissing, needsConsent, isRetired, error }, isMissing) {
+function presence({ namespace, isOn, whyMissing, needsConsent, isRetired, error }, isMissing) {
   // The service's own words for that name a kubectl command.
   const why = needsConsent ? "It is running, and may be in use. Restart it to boot the ISO." : whyMissing;
   return [
-    isMissing ? badge("warn", "Missing") : whyMissing ? badge("good", "Here") : badge("idle", isRetired ? "Retired" : "Power only"),
+    isMissing ? badge("warn", "Missing")
+      : !whyMissing ? badge("idle", isRetired ? "Retired" : "Power only")
+      : !isCalled(namespace) ? h("span.quiet", {}, "This token may not see its Agent")
+      : isOn === false ? badge("idle", "Enrolled") : badge("good", "Here"),
     error ? h("div.minor.alarm", {}, sentence(error)) : isMissing && h("div.minor", {}, why),
   ];
 }
@@ -52,6 +63,7 @@ export function machinesPage() {
   const { machines } = live.lists;
   const title = "Expected hosts";
   const about = "The machines of your rack lists, and their power.";
+  if (!machines.length && !live.overview?.seesEvery.machines) return [heading(title, about), hidden("BareMetalHosts")];
   if (!machines.length) {
     return [heading(title, about), empty("No hosts are expected", "Each row of a rack list becomes a BareMetalHost.", steps(IMPORT))];
   }
@@ -60,7 +72,7 @@ export function machinesPage() {
   const found = matching(machines, query.get("search") ?? "");
   const groups = new Map([
     ["missing", found.filter((machine) => absent.has(machine))],
-    ["here", found.filter((machine) => machine.whyMissing && !absent.has(machine))],
+    ["here", found.filter((machine) => machine.whyMissing && isCalled(machine.namespace) && !absent.has(machine))],
   ]);
   const listed = groups.get(query.get("only") ?? "") ?? found;
   const { rows, pager } = paged(listed);
@@ -75,13 +87,13 @@ export function machinesPage() {
       h("td", {}, h("div.row.apart", {}, powerBadge(machine), h("div.row", {}, switchButtons(machine, "small")))));
   };
   return [
-    heading(title, about, searchBox("Search the expected hosts", "Search by name, serial, MAC or BMC")),
+    heading(title, about, searchBox("Search the expected hosts", "Search by name, serial, MAC, BMC or label")),
     h("div.row", { key: "filters", role: "group", "aria-label": "Filter by presence" },
       filter("", "All", found.length),
       filter("missing", "Missing", groups.get("missing")?.length ?? 0, "warn"),
       filter("here", "Here", groups.get("here")?.length ?? 0, "good")),
     listed.length
-      ? h("div.card", { key: "list" },
+      ? h("div.card.machines", { key: "list" },
           table([["Machine"], ["Roll call"], ["Boot MAC and BMC", "wide"], ["Power"]], rows.map(row)),
           pager)
       : noMatch("machine"),

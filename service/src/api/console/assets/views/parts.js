@@ -24,6 +24,9 @@ export const card = (title, ...content) =>
 /** @type {(title: string, text: Child, ...more: Child[]) => Child} */
 export const empty = (title, text, ...more) => h("div.card.empty", {}, h("h2", {}, title), h("p", {}, text), more);
 
+/** @type {(kind: string) => Child} In place of an empty list, where there may be more than the token sees. */
+export const hidden = (kind) => empty(`No ${kind} that this token may see`, `It may not list ${kind} in every namespace, so there may be some.`);
+
 /** @type {(title: string, text: Child, ...beside: Child[]) => Child} */
 export const heading = (title, text, ...beside) =>
   h("div.row.apart", { key: "heading" }, h("div", {}, h("h1", {}, title), h("p.quiet", {}, text)), beside);

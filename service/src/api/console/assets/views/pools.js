@@ -3,9 +3,9 @@
 import { h } from "../dom.js";
 import { live, nameOf } from "../feed.js";
 import { counted, sentence } from "../format.js";
-import { searchLink } from "../route.js";
+import { hostLink, searchLink } from "../route.js";
 import { paged } from "./list.js";
-import { badge, empty, facts, heading, meter, reasons, steps } from "./parts.js";
+import { badge, empty, facts, heading, hidden, meter, steps } from "./parts.js";
 
 /** @type {[string, string]} */
 const EXAMPLE = [
@@ -16,6 +16,7 @@ const EXAMPLE = [
 export function poolsPage() {
   const { pools } = live.lists;
   const top = heading("Pools", "Each keeps a number of approved hosts as nodes of a cluster.");
+  if (!pools.length && !live.overview?.seesEvery.pools) return [top, hidden("NodePools")];
   if (!pools.length) {
     const about = "Hosts can be installed without one. A pool is for hosts that join a Kubernetes cluster.";
     return [top, empty("No pools", about, steps(EXAMPLE))];
@@ -42,17 +43,21 @@ function poolCard(pool) {
         Repair: sentence(pool.withheldRepair ?? ""),
         Kubelet: pool.version,
         Autoscaling: autoscaling && `${autoscaling.minReplicas} to ${autoscaling.maxReplicas} nodes`,
-        "Waits for": sentence(ready?.message ?? ""),
+        "Takes hosts with": pool.selector && h("code", {}, pool.selector),
+        // The hosts that do not fit are listed below, by name.
+        "Waits for": sentence(ready?.message.replace(/, as status\.unfit says;.*?(?=\. Hosts of|$)/, "") ?? ""),
       }),
       pool.unfit.length > 0 && unfit(pool)),
-    h("footer", {}, h("a", { href: searchLink(`pool=${name}`) }, "Show its hosts")));
+    h("footer", {}, h("a", { href: searchLink(`pool=${pool.namespace}/${name}`) }, "Show its hosts")));
 }
 
 /** @param {Pool} pool */
 function unfit({ unfit }) {
-  const ids = new Set(unfit.map(({ agent }) => agent));
-  const names = new Map(live.lists.hosts.filter(({ id }) => ids.has(id)).map((host) => [host.id, nameOf(host)]));
+  const hosts = new Map(live.lists.hosts.map((host) => [host.id, host]));
   return h("details", {},
-    h("summary", {}, `Free hosts that do not fit (${unfit.length})`),
-    reasons(unfit.map(({ agent, reason }) => `${names.get(agent) ?? agent}: ${reason}`)));
+    h("summary", {}, "The free hosts that come nearest to fitting"),
+    h("ul.reasons", {}, unfit.map(({ agent, reason }) => {
+      const host = hosts.get(agent);
+      return h("li", {}, host ? h("a", { href: hostLink(host) }, nameOf(host)) : agent, `: ${reason}`);
+    })));
 }

@@ -24,7 +24,7 @@ const PAGES = new Map([
 export const brand = () => h("div.brand", {}, h("img", { src: "logo.svg", alt: "", width: 28, height: 28 }), "Muster");
 
 export function shell() {
-  const { overview, trouble } = live;
+  const { overview, trouble, isStale } = live;
   const links = [...PAGES].map(([page, { title, list }]) =>
     h("a", { href: `#/${page}`, "aria-current": page === route().page && "page" },
       title, overview && h("span.count", {}, number(live.lists[list].length))));
@@ -36,7 +36,7 @@ export function shell() {
       h("div.row", {},
         overview?.onlyNamespace && h("span.tag", {}, `Namespace ${overview.onlyNamespace}`),
         overview?.isReadOnly && h("span.tag", {}, "Read-only"),
-        trouble ? badge("bad", "Not connected") : overview && badge("good", "Live"),
+        trouble ? badge("bad", "Not connected") : overview && (isStale ? badge("warn", "Catching up") : badge("good", "Live")),
         button("Sign out", () => signOut(), { class: "plain small" })))),
     h("main", { id: "content", tabindex: -1 },
       trouble && overview && h("div", { key: "trouble", role: "alert" },

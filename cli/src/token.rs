@@ -63,10 +63,12 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let site = arguments.connection.open().await?;
     match arguments.command {
         Command::Create { name, role, read_only, expires, only_namespace, server } => {
-            let mut grant = Grant::default();
-            grant.is_read_only = read_only || role == Role::Viewer;
-            grant.is_operator = role == Role::Operator;
-            (grant.namespace, grant.expires) = (only_namespace.or(named), expires);
+            let grant = Grant {
+                is_read_only: read_only || role == Role::Viewer,
+                is_operator: role == Role::Operator,
+                namespace: only_namespace.or(named),
+                expires,
+            };
             let token = muster_service::create_token(&site.client, &name, &grant).await?;
             let certificates = site.config.root_cert.iter().flatten();
             let ca: String = certificates.map(|der| muster_service::pem(der)).collect();

@@ -112,7 +112,10 @@ pub fn of_disks(agent: &Agent, new: &Record, time: Timestamp) -> Vec<AuditRecord
     let (old, mut records) = (agent.record(), Vec::new());
     let begun = old.and_then(Record::install).filter(|it| it.begun).map(|it| &it.id);
     if let Some(install) = new.install().filter(|it| it.begun && begun != Some(&it.id)) {
-        let what = format!("the InstallProfile {}, {}", install.profile, install.image_checksum);
+        let what = format!(
+            "erased for the InstallProfile {}, {}",
+            install.profile, install.image_checksum
+        );
         let (id, disks) = (format!("install-{}", install.id), install.disks().cloned().collect());
         records.push(record(AuditAction::Install, id, &install.authorisation, disks, Some(what)));
     }

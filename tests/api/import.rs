@@ -109,6 +109,10 @@ fn a_rack_is_imported_installed_and_imported_again() {
     assert_eq!(site.await_stage(&agents[1], "Done")["install"]["hostname"], "w1");
     let expected = rack.agent("w2");
     rack.import(&site.muster("host list -o csv").succeed(), "--diff", &["3 unchanged"]);
+    site.muster("host label w0 --set rack=5").succeed();
+    rack.import(&list, "--diff", &["1 to change"]);
+    assert_eq!(rack.agent("w0")["metadata"]["labels"]["rack"], "5");
+    site.muster("host label w0 --set rack=4").succeed();
     assert_eq!(expected["spec"], json!({"approved": false, "hostname": "w2", "role": "worker"}));
     assert_eq!(expected["metadata"]["labels"]["rack"], "4");
     let missing =
@@ -185,7 +189,10 @@ fn networks_reach_the_iso_by_import_and_by_kubectl() {
     let site = &rack.site;
     let carried = || site.config("lab")["static_networks"].to_string();
     let list = rack.list(1).replace("rack=4,", ",198.51.100.7/24");
-    rack.import(&list, "--yes", &["Their networks change the ISO"]);
+    rack.import(&list, "--yes", &["Their networks go into the ISO"]);
+    let operator = super::operators::Operator::new(site, "bob --role operator");
+    assert!(operator.runs(site.muster("host forget w0 --yes")).fail().contains("ask an admin"));
+    site.kubectl("get bmh/w0").succeed();
     assert!(carried().contains("198.51.100.7"));
     rack.import(&rack.list(1), "--yes", &["ip: 198.51.100.7/24 -> (none)"]);
     assert!(!carried().contains("198.51.100.7"));

@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use muster_assisted_api::resources::{Agent, BareMetalHost, Machine};
-use muster_lifecycle::bare_metal::is_paired_with;
+use muster_lifecycle::bare_metal::{is_paired_with, relabel};
 use muster_lifecycle::operator::{self, HostSummary, Withdrawal};
 use serde_json::{Map, Value, json};
 
@@ -32,7 +32,13 @@ pub(super) async fn label(site: &Site, arguments: LabelArguments) -> anyhow::Res
     let labels: Map<_, _> =
         arguments.remove.into_iter().map(|key| (key, Value::Null)).chain(set).collect();
     let agents = arguments.selection.required(site).await?;
+    let machines = site.api::<BareMetalHost>();
     for agent in &agents {
+        if let Some(name) = agent.paired_with()
+            && let Some(change) = machines.get_opt(name).await?.and_then(|it| relabel(&it, &labels))
+        {
+            machines.patch(name, &PatchParams::default(), &Patch::Merge(change)).await?;
+        }
         patch(site, agent, json!({"metadata": {"labels": labels}})).await?;
     }
     print(&format!("Labelled {}.\n", count(agents.len(), "host")))

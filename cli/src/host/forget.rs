@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
@@ -43,6 +43,13 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
                 binding.pool
             );
         }
+        if let Some(host) = bare_metal_host {
+            // A token that may not do all of it must do none.
+            let rehearsal = delete_imported(site, host, true).await;
+            rehearsal.with_context(|| {
+                format!("cannot forget {name}, whose login or network was imported with it")
+            })?;
+        }
         let receipts = agent.map(describe::receipts).unwrap_or_default();
         print(&format!("{name}\n{}", indented(&receipts)))?;
         if let Some(warning) = bare_metal_host.as_ref().and_then(unconfirmed_fence) {
@@ -55,8 +62,8 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
     for Known { agent, bare_metal_host, .. } in &hosts {
         // This first: it would boot a machine that has no Agent, and approve the one that appears.
         if let Some(host) = bare_metal_host {
-            delete(site, host).await?;
-            delete_imported(site, host).await?;
+            delete(site, host, false).await?;
+            delete_imported(site, host, false).await?;
         }
         match agent {
             Some(agent) if arguments.keep_record => {
@@ -70,7 +77,7 @@ pub(super) async fn run(site: &Site, arguments: Arguments) -> anyhow::Result<()>
                     .patch(&agent.name_any(), &PatchParams::default(), &patch)
                     .await?;
             }
-            Some(agent) => delete(site, agent).await?,
+            Some(agent) => delete(site, agent, false).await?,
             None => {}
         }
     }
@@ -88,25 +95,26 @@ fn check_idle(name: &str, agent: &Agent) -> anyhow::Result<()> {
 }
 
 /// Deletes what `muster import` made beside `host`. A Secret or network of the operator's own stays.
-async fn delete_imported(site: &Site, host: &BareMetalHost) -> anyhow::Result<()> {
+async fn delete_imported(site: &Site, host: &BareMetalHost, dry_run: bool) -> anyhow::Result<()> {
     let imported = |name: &str| {
         ListParams::default().labels(labels::IMPORTED_INTO).fields(&format!("metadata.name={name}"))
     };
     for network in site.api::<NmStateConfig>().list(&imported(&host.name_any())).await? {
-        delete(site, &network).await?;
+        delete(site, &network, dry_run).await?;
     }
     let login = |host: &BareMetalHost| Some(host.spec.bmc.as_ref()?.credentials_name.clone());
     let others = site.api::<BareMetalHost>().list(&ListParams::default()).await?;
-    if let Some(name) = login(host).filter(|_| others.iter().all(|it| login(it) != login(host))) {
+    let is_shared = others.iter().any(|it| it.uid() != host.uid() && login(it) == login(host));
+    if let Some(name) = login(host).filter(|_| !is_shared) {
         for secret in site.api::<Secret>().list(&imported(&name)).await? {
-            delete(site, &secret).await?;
+            delete(site, &secret, dry_run).await?;
         }
     }
     Ok(())
 }
 
 /// Deletes `object`, and not a later one of its name.
-async fn delete<K>(site: &Site, object: &K) -> anyhow::Result<()>
+async fn delete<K>(site: &Site, object: &K, dry_run: bool) -> anyhow::Result<()>
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
         + Clone
@@ -115,7 +123,10 @@ where
 {
     let only = Preconditions { uid: object.uid(), resource_version: None };
     site.api::<K>()
-        .delete(&object.name_any(), &DeleteParams::default().preconditions(only))
+        .delete(
+            &object.name_any(),
+            &DeleteParams { dry_run, ..DeleteParams::default() }.preconditions(only),
+        )
         .await?;
     Ok(())
 }

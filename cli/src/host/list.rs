@@ -79,7 +79,7 @@ pub(super) async fn list(site: &Site, selection: &Selection, form: Form) -> anyh
     if output.format == Format::Text && *selection == Selection::default() {
         // One who may not read BareMetalHosts still gets the list.
         match call(site, &agents).await {
-            Ok(call) if call.expected > 0 => eprint!("\n{}", crate::roll_call::text(&call)),
+            Ok(call) if call.expected > 0 => eprint!("\n{}", crate::roll_call::summary(&call)),
             _ if hosts.is_empty() => eprintln!(
                 "No host has appeared in the namespace {}. Boot one from the ISO that `muster infraenv download` saves.",
                 site.namespace

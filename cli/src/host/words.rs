@@ -5,7 +5,7 @@ use muster_lifecycle::operator::{DiskView, HostSummary};
 use muster_lifecycle::{Contact, ContactState};
 
 /// The service words each way out as a field of the Agent. Here it is a command or a flag.
-const TERMS: [(&str, &str); 16] = [
+const TERMS: [(&str, &str); 17] = [
     ("set spec.approved to false and then to true by hand", "approve it again"),
     ("to call that off, set spec.approved to false", "`muster host withdraw` calls that off"),
     ("to use it again, remove spec.retire", "to use it again, approve or reinstall it"),
@@ -21,6 +21,7 @@ const TERMS: [(&str, &str); 16] = [
     ("spec.erase.disks", "--disk"),
     ("spec.installation_disk_id", "--disk"),
     ("spec.hostname", "--hostname"),
+    ("spec.mirrorDisk ", "--mirror-disk "),
     ("status.inventory.disks", "`muster host describe`"),
 ];
 
@@ -39,7 +40,16 @@ pub(super) fn causes(host: &HostSummary) -> String {
             wait.split(';').next().unwrap_or_default().split(". ").next().unwrap_or_default();
         first.trim_start_matches("the host is ").trim_start_matches("the host has ").to_owned()
     };
-    host.waits.iter().map(cause).collect::<Vec<_>>().join(", ")
+    let causes = Vec::from_iter(host.waits.iter().map(cause));
+    let unassigned = ["no role", "no InstallProfile is named"];
+    if causes.iter().any(|it| it == unassigned[1]) {
+        let others = causes.iter().map(String::as_str).filter(|it| !unassigned.contains(it));
+        return match Vec::from_iter(others)[..] {
+            [] => "a pool to take it, or a profile".into(),
+            ref others => others.join(", "),
+        };
+    }
+    causes.join(", ")
 }
 
 pub(super) fn state(host: &HostSummary) -> String {

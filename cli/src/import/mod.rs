@@ -201,5 +201,5 @@ async fn call_roll(site: &Site, list: &RackList) -> Result<()> {
         tokio::try_join!(site::all::<BareMetalHost>(site), site::all::<Agent>(site))?;
     let call =
         roll_call(list.rows.iter().filter_map(|row| hosts.get(&row.hostname)), agents.values());
-    print(&format!("\n{}", crate::roll_call::text(&call)))
+    print(&format!("\n{}", crate::roll_call::summary(&call)))
 }

@@ -173,11 +173,17 @@ impl Display for ImportPlan {
             ),
             (
                 self.names(|edit| !edit.after.host.has_bmc() && edit.before.is_none()),
-                "Without a BMC, so you boot them from the ISO",
+                "Without a BMC, so you boot them from the ISO or by the network",
             ),
             (
-                self.names(Edit::changes_network),
+                self.names(|edit| edit.changes_network() && edit.before.is_some()),
                 "Their networks change the ISO. Download it again, and boot again those that run the old one",
+            ),
+            (
+                self.names(|edit| {
+                    edit.changes_network() && edit.before.is_none() && !edit.after.host.has_bmc()
+                }),
+                "Their networks go into the ISO, so download it after this import",
             ),
             (fated(Fate::Waiting), "Not installed until you approve them"),
             (
@@ -189,7 +195,10 @@ impl Display for ImportPlan {
                 "INSTALLED with no further question, on a disk that is blank or that you have approved. To look first, use --no-approve",
             ),
         ] {
-            if !names.is_empty() {
+            // The lines above have named them.
+            if names.len() > 5 && names == self.names(|_| true) {
+                writeln!(out, "\n{what}: all {} above.", names.len())?;
+            } else if !names.is_empty() {
                 writeln!(out, "\n{what} ({}):\n  {}", count(names.len(), "host"), names.join(" "))?;
             }
         }

@@ -53,6 +53,10 @@ describe_network() {
     [ -n "$port" ] || refuse "this machine has no default route to carry over; give it an NMStateConfig, and add --own-network"
     [ -e "/sys/class/net/$port/device" ] ||
         refuse "the default route leaves by $port, which is a bond, a bridge or a VLAN; describe that in an NMStateConfig, make this script again, and add --own-network"
+    service=$(echo "$url" | sed -E 's,^https?://(\[([^]]*)\]|([^:/]*)).*,\2\3,')
+    way=$(ip route get "$(getent ahosts "$service" | awk 'NR == 1 { print $1 }')" 2>/dev/null | after dev)
+    [ "${way:-$port}" = "$port" ] ||
+        refuse "the service is reached by $way, and only $port would be carried over; describe both in an NMStateConfig, make this script again, and add --own-network"
     routes='' servers=''
     for version in 4:0.0.0.0/0 6:::/0; do
         gateway=$(ip "-${version%%:*}" route show default dev "$port" | grep -Ev 'proto (dhcp|ra)' | after via)

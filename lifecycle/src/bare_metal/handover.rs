@@ -57,6 +57,24 @@ pub fn consent(host: &BareMetalHost) -> Option<Editor> {
     host.has_consent().then(|| editor.unwrap_or(Editor::deliberate("")))
 }
 
+/// The merge patch that keeps `host` from undoing `changes` to its Agent's labels, if it would. A null removes a label.
+pub fn relabel(host: &BareMetalHost, changes: &Map<String, Value>) -> Option<Value> {
+    let (mut listed, mut notes) = (labels::listed(host.annotations()), Map::new());
+    for (key, value) in
+        changes.iter().filter(|(key, it)| labels::check(key, it.as_str().unwrap_or("")).is_ok())
+    {
+        let own = format!("{ANNOTATION_PREFIX}.agent-label.{key}");
+        if host.annotations().contains_key(&own) {
+            notes.insert(own, value.clone());
+        }
+        if listed.remove(key).is_some() {
+            listed.extend(value.as_str().map(|value| (key.clone(), value.into())));
+            notes.insert(labels::AGENT_LABELS.into(), json!(labels::list(&listed)));
+        }
+    }
+    (!notes.is_empty()).then(|| json!({"metadata": {"annotations": notes}}))
+}
+
 /// The merge patch that gives `agent` what `host` says, if it lacks any of it.
 pub fn agent_patch(host: &BareMetalHost, agent: &Agent) -> Result<Option<Value>, Rejection> {
     let annotation = |name: &str| host.agent_field(name);

@@ -12,7 +12,7 @@ pub mod report;
 pub mod upgrade;
 
 pub use expected::{expect, wants_waking};
-pub use handover::{Handover, agent_patch, consent, consent_lapses, handover};
+pub use handover::{Handover, agent_patch, consent, consent_lapses, handover, relabel};
 pub use hardware::hardware_details;
 pub use pairing::{
     BmcFacts, NotPaired, conflict, is_paired_with, keys, keys_of_agent, mac_key, may_be, pair,

@@ -58,6 +58,8 @@ pub fn choose<'a>(
         .ok_or("its BareMetalHost is in no InfraEnv, or is externally provisioned")?;
     let waiting =
         host.status.as_ref().and_then(|it| Condition::find(&it.conditions, "Provisioned"));
+    let is_started = waiting.is_some_and(|it| it.reason == "Booting")
+        || host.status.as_ref().is_some_and(|it| it.history.iso_boot_time.is_some());
     let own =
         infra_envs.iter().find(|it| it.namespace() == host.namespace() && it.name_any() == name);
     match own {
@@ -66,6 +68,9 @@ pub fn choose<'a>(
         // Its own restart must not take a machine out of service.
         _ if claims.agents.is_empty() && waiting.is_some_and(|it| it.reason == CONSENT_NEEDED) => {
             Err("it was running before Muster knew it, and may be in use; `muster host power restart` consents".into())
+        }
+        _ if claims.agents.is_empty() && host.has_bmc() && !is_started => {
+            Err("Muster has not started it through its BMC, so it may be in use; `muster host missing` says why".into())
         }
         None => Err(format!("its InfraEnv {name} does not exist").into()),
         Some(own) if policy(own) == NetworkBootPolicy::Off => Err(format!("its InfraEnv {name} has networkBoot: Off").into()),
@@ -113,6 +118,11 @@ mod tests {
             json!({"status": {"conditions": [{"type": "Provisioned", "reason": "ConsentNeeded"}]}});
         let detached =
             json!({"metadata": {"annotations": {"baremetalhost.metal3.io/detached": ""}}});
+        let driven = |reason: &str| {
+            let spec = json!({"bmc": {"address": "ipmi://bmc", "credentialsName": "bmc"}});
+            let status = json!({"conditions": [{"type": "Provisioned", "reason": reason}]});
+            host("known", json!({"spec": spec, "status": status}))
+        };
         for (architecture, hosts, agents, expected) in [
             (X86_64, vec![known()], vec![], Ok("known")),
             (X86_64, vec![], vec![], Ok("any")),
@@ -133,6 +143,9 @@ mod tests {
             ),
             (X86_64, vec![host("any", json!({"spec": {"retired": true}}))], vec![], Err("retired")),
             (X86_64, vec![host("any", running)], vec![], Err("may be in use")),
+            (X86_64, vec![driven("Booting")], vec![], Ok("known")),
+            (X86_64, vec![driven("")], vec![], Err("has not started it")),
+            (X86_64, vec![driven("Offline")], vec![], Err("has not started it")),
             (X86_64, vec![host("any", detached)], vec![], Err("detached")),
         ] {
             let claims =

@@ -249,7 +249,8 @@ pub(super) fn choose(
     let mut disks = vec![find(selector, DISK_FIELD, hardware, formerly, request)?];
     if let Some(mirror) = mirror {
         let formerly = former.and_then(|it| Some((&it.mirror_chosen_by, it.mirror.as_ref()?)));
-        disks.push(find(mirror, MIRROR_FIELD, hardware, formerly, request)?);
+        let found = find(mirror, MIRROR_FIELD, hardware, formerly, request);
+        disks.push(found.map_err(|why| why.0.replace("rootDeviceHints", "mirrorDeviceHints"))?);
         if disks[0].0 == disks[1].0 {
             return Err(format!(
                 "{} cannot be its own mirror; set {MIRROR_FIELD} to another disk",

@@ -171,11 +171,15 @@ impl Report<'_> {
     /// For a host that is not in the live image: the disk that it writes when it gets there.
     fn pending(&self) -> Option<String> {
         self.host.record.approved_disk().filter(|_| !self.is_connected && self.spent.is_none())?;
+        let hindrance = self.context.bmc.as_ref();
+        let hindrance = hindrance
+            .filter(|bmc| bmc.finding.health == muster_assisted_api::record::Health::Unknown);
         phase::needs_no_operator(self.host, self.request, self.context).then(|| {
             format!(
-                "the disk {} will be overwritten when the host next boots the discovery image; to call that off, \
+                "the disk {} will be overwritten when the host next boots the discovery image{}; to call that off, \
                  set spec.approved to false",
-                muster_assisted_api::pin::ids(self.host.record.approved_disks())
+                muster_assisted_api::pin::ids(self.host.record.approved_disks()),
+                hindrance.map(|bmc| format!(", but {}", bmc.finding.message)).unwrap_or_default()
             )
         })
     }

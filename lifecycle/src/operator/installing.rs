@@ -81,6 +81,13 @@ pub(super) fn plan(
     proposal
         .notes
         .extend((pinned.len() > 1).then(|| "the two disks become one RAID 1 array".into()));
+    if pinned.len() == 1
+        && forecast.agent.spec.mirror_disk.as_deref() == Some(crate::host::mirror::NONE)
+    {
+        proposal.notes.push(
+            "it gets no mirror, whatever its profile asks, as its spec.mirrorDisk is none".into(),
+        );
+    }
     let is_for_pool = proposal.profile.is_none();
     let assessment = forecast.assess();
     let overridden =

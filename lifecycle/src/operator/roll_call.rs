@@ -36,6 +36,8 @@ pub struct Missing {
     pub power: &'static str,
     /// What it waits for, or what went wrong.
     pub reason: String,
+    /// Whether it is booting the discovery image, and needs nothing but time.
+    pub is_starting: bool,
 }
 
 impl RollCall {
@@ -101,6 +103,9 @@ fn missing(host: &BareMetalHost) -> Missing {
             (true, false) => "off",
         },
         reason: text::plain(reason),
+        is_starting: has_answered
+            && status.error_message.is_empty()
+            && waiting.is_some_and(|it| ["Booting", "NotEnrolled"].contains(&&*it.reason)),
     }
 }
 

@@ -33,7 +33,8 @@ pub fn power_patch(host: &BareMetalHost, switch: Switch) -> Result<Value, &'stat
         Switch::On if host.is_expected() && !host.is_paused() && !host.is_retired() => Ok(
             json!({"metadata": {"uid": host.uid(), "annotations": {WAKE: ""}}, "spec": {"online": true}}),
         ),
-        _ if !host.is_managed() => Err("it has no BMC, or is paused or detached"),
+        _ if !host.has_bmc() => Err("it has no BMC"),
+        _ if !host.is_managed() => Err("its BareMetalHost is paused or detached"),
         Switch::On | Switch::Restart if host.is_retired() => {
             Err("it is retired; to use it again, reinstall it or forget it")
         }

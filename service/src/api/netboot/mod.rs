@@ -177,7 +177,7 @@ impl Netboot {
     /// The name of the first file to boot, or `None` if the machine is not to be answered.
     fn offer(&self, request: &Request<'_>, web: (Ipv4Addr, u16)) -> Option<String> {
         let unknown = |number| {
-            format!("its firmware is of the kind {number}, which is neither x86-64 nor arm64")
+            format!("its firmware is neither a BIOS nor 64-bit UEFI for x86 or Arm (DHCP's architecture {number})")
                 .into()
         };
         let chosen = request.kind.map_err(unknown).and_then(|(architecture, firmware)| {

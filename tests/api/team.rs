@@ -175,6 +175,7 @@ fn the_audit_log_says_who_erased_a_host_that_is_gone() {
     for command in [
         "delete auditrecords --all",
         r#"patch auditrecord NAME --type merge -p {"spec":{"user":"bob"}}"#,
+        r#"patch auditrecord NAME --type merge -p {"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"a","uid":"a"}]}}"#,
     ] {
         let name = site.kubectl("get auditrecords -o jsonpath={.items[0].metadata.name}").succeed();
         assert!(

@@ -278,6 +278,9 @@ impl Site {
 
     /// By curl: this is asked every second while a machine runs, and kubectl would take a fifth of a core from it.
     pub fn status(&self, agent: &Agent) -> Value {
+        if !std::fs::read_to_string(self.path("data/kubeconfig")).unwrap().contains("token:") {
+            return self.get(&agent.object())["status"].take();
+        }
         serde_json::from_str::<Value>(&self.api(&agent.path()).succeed()).unwrap()["status"].take()
     }
 

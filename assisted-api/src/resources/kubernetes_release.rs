@@ -24,7 +24,7 @@ pub struct KubernetesReleaseSpec {
     /// What its hosts join with.
     #[serde(default)]
     pub distribution: Distribution,
-    /// The version of Kubernetes, such as `1.34.3`. Without it, the service asks the release's kube-apiserver.
+    /// The version of Kubernetes, such as `1.34.3`. If the release has a kube-apiserver, the service asks that, and the two must agree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// What to download.

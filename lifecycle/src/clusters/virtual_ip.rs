@@ -1,8 +1,10 @@
 //! The API address that the servers of k3s or RKE2 hold themselves, through kube-vip.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
+use kube::ResourceExt;
 use muster_assisted_api::resources::{Agent, HostedCluster};
 use serde_json::json;
 
@@ -25,11 +27,39 @@ pub fn address(cluster: &HostedCluster) -> Result<Option<IpAddr>, Rejection> {
     )
 }
 
-/// Refuses a server that could not announce `address` to its neighbours.
-pub fn check_server(agent: &Agent, address: IpAddr) -> Result<(), Rejection> {
+fn networks(agent: &Agent) -> impl Iterator<Item = IpNet> {
     let nics = agent.hardware().into_iter().flat_map(|hardware| &hardware.interfaces);
     let own = nics.flat_map(|nic| nic.ip_v4_addresses.iter().chain(&nic.ip_v6_addresses));
-    let own = Vec::from_iter(own.filter_map(|text| text.parse::<IpNet>().ok()));
+    own.filter_map(|text| text.parse().ok())
+}
+
+/// Refuses the virtual IP of `cluster` if one of `hosts` has it, or an older one of the namespace's `clusters`.
+pub fn check_free(
+    cluster: &HostedCluster,
+    hosts: &[Arc<Agent>],
+    clusters: &[Arc<HostedCluster>],
+) -> Result<(), Rejection> {
+    let Some(wanted) = address(cluster)? else { return Ok(()) };
+    let host = hosts.iter().find(|host| networks(host).any(|it| it.addr() == wanted));
+    let age = |it: &HostedCluster| (it.creation_timestamp(), it.name_any());
+    let rival = clusters.iter().find(|it| {
+        it.namespace() == cluster.namespace()
+            && age(it) < age(cluster)
+            && address(it) == Ok(Some(wanted))
+    });
+    let holder = host.map(|it| format!("the host {}", it.hostname()));
+    match holder.or(rival.map(|it| format!("the cluster {}", it.name_any()))) {
+        Some(holder) => Err(format!(
+            "the virtual IP {wanted} is the address of {holder}; give the cluster a free one"
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a server that could not announce `address` to its neighbours.
+pub fn check_server(agent: &Agent, address: IpAddr) -> Result<(), Rejection> {
+    let own = Vec::from_iter(networks(agent));
     // DHCPv6 gives an address without its network.
     let is_near = |network: &IpNet| match network.addr() {
         IpAddr::V6(_) => IpNet::new(network.addr(), network.prefix_len().min(64))
@@ -41,6 +71,11 @@ pub fn check_server(agent: &Agent, address: IpAddr) -> Result<(), Rejection> {
             "the virtual IP {address} is the host's own address; give the cluster a free one"
         )
         .into())
+    } else if own
+        .iter()
+        .any(|it| it.prefix_len() < 31 && [it.network(), it.broadcast()].contains(&address))
+    {
+        Err(format!("the virtual IP {address} stands for the host's whole network; give the cluster a free one").into())
     } else if own.iter().any(is_near) {
         Ok(())
     } else {

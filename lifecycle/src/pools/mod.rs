@@ -471,7 +471,7 @@ fn availability(situation: &Situation<'_>) -> (&'static str, String) {
             )
         }
         (Err(Absence::Silent(_)), _) => {
-            ("WaitingForServer", "It waits for a NodePool of the role master to have a host".into())
+            ("WaitingForServer", "It waits for a NodePool of the role master to have a host; `muster pool list` says what that lacks".into())
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Releases, and what is refused for a node or a control plane before anything runs.
 
+use std::sync::Arc;
+
 use muster_assisted_api::resources::{
     Distribution, HostedCluster, InstallProfile, KubernetesRelease, NodePool,
 };
 use muster_lifecycle::clusters::control_plane::Networks;
 use muster_lifecycle::clusters::node::{self, Supplies};
 use muster_lifecycle::clusters::release::{self, check_upgrade};
+use muster_lifecycle::clusters::virtual_ip;
 use muster_lifecycle::pools::{Membership, Node};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -152,4 +155,24 @@ fn a_k3s_server_whose_removal_was_reset_is_a_member() {
         .membership
     };
     assert_eq!(["true", "false"].map(membership), [Membership::Removing, Membership::Member]);
+}
+
+#[test]
+fn a_virtual_ip_must_be_free_and_no_networks_own() {
+    let cluster = |name: &str, address: &str| {
+        let spec = json!({"distribution": "k3s", "apiServerAddress": address, "virtualIP": {}});
+        let mut cluster: HostedCluster = object(spec, Value::Null);
+        cluster.metadata.name = Some(name.into());
+        Arc::new(cluster)
+    };
+    let inventory = json!({"inventory": {"interfaces": [{"ipV4Addresses": ["192.0.2.7/24"]}]}});
+    let hosts = [Arc::new(object(json!({"hostname": "w7"}), inventory))];
+    let all = [cluster("a", "192.0.2.50"), cluster("b", "192.0.2.50"), cluster("c", "192.0.2.7")];
+    let [first, second, third] = all.each_ref().map(|it| virtual_ip::check_free(it, &hosts, &all));
+    assert_eq!(first, Ok(()));
+    assert!(second.unwrap_err().0.contains("of the cluster a;"));
+    assert!(third.unwrap_err().0.contains("of the host w7;"));
+    let fits =
+        |address: &str| virtual_ip::check_server(&hosts[0], address.parse().unwrap()).is_ok();
+    assert_eq!(["192.0.2.50", "192.0.2.255", "192.0.2.0"].map(fits), [true, false, false]);
 }

@@ -151,6 +151,9 @@ mod full {
         let site = hosting("1.33", "");
         add_secret(&site);
         site.release("v2", &newer);
+        let mislabelled =
+            format!("release create v3 --from {} --version 1.35.0", site.url_of("v2"));
+        assert!(site.muster(&mislabelled).fail().contains("its kube-apiserver is 1.34."));
         assert!(
             site.muster("cluster upgrade prod --release v2").succeed().contains("Kubernetes 1.34.")
         );

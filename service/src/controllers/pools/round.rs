@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{
     Agent, HostedCluster, LocalReference, NodePool, NodePoolStatus,
 };
-use muster_lifecycle::clusters::node;
+use muster_lifecycle::clusters::{node, virtual_ip};
 use muster_lifecycle::pools::{self, Absence, PoolsPlan, Situation};
 use muster_lifecycle::{Binding, Notice};
 use uuid::Uuid;
@@ -66,6 +66,9 @@ impl Pools {
                 let profile = platform
                     .profiles
                     .get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name);
+                if pool.is_master() {
+                    virtual_ip::check_free(cluster, hosts, &platform.hosted_clusters.all())?;
+                }
                 let profile = profile.filter(|_| !node::need_no_programs(hosts));
                 node::check(
                     cluster,

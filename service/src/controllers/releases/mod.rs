@@ -100,8 +100,16 @@ impl Releases {
             files.extend(self.cache.known(download).into_iter().flatten());
         }
         let settled = status.filter(|it| it.files == files).and_then(|it| it.version.clone());
-        let outcome = match self.version(object.spec.version.clone().or(settled), &files).await {
-            Ok(version) => Ok((files, version)),
+        let stated: Option<Version> = object.spec.version.as_ref().and_then(|it| it.parse().ok());
+        let settled = settled.filter(|it| stated.is_none() || it.parse().ok() == stated);
+        let outcome = match self.version(settled, &files).await {
+            // A wrong one would let a control plane skip a version.
+            Ok(Some(found)) if stated.is_some_and(|stated| stated != found) => Err((
+                "InvalidSpec",
+                format!("its kube-apiserver is {found}, and not the version that it states"),
+            )),
+            Ok(found) => Ok((files, found.or(stated))),
+            Err(_) if stated.is_some() => Ok((files, stated)),
             Err(why) => {
                 Err(("Unusable", format!("its kube-apiserver does not tell its version: {why:#}")))
             }

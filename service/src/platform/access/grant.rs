@@ -63,7 +63,13 @@ impl Grant {
     /// Says why not, for what only the object before and after can show.
     pub(super) fn check_change(&self, change: &Change<'_>) -> Result<(), String> {
         let [old, new] = [change.old, change.new].map(|it| it.map(|object| &object["spec"]));
-        if change.resource == "auditrecords" && old.is_some() && old != new {
+        // The collector would delete a record that was given an owner.
+        let differs = |part| {
+            change.old.and_then(|it| it.pointer(part)) != change.new.and_then(|it| it.pointer(part))
+        };
+        let is_forged =
+            ["/spec", "/metadata/labels", "/metadata/ownerReferences"].into_iter().any(differs);
+        if change.resource == "auditrecords" && old.is_some() && is_forged {
             return Err("no token can change or delete a record of the audit log".into());
         }
         let Some(new) = new.filter(|_| self.is_operator) else { return Ok(()) };

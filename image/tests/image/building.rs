@@ -39,7 +39,7 @@ fn rebuilds_disturb_neither_an_open_image_nor_other_files_nor_each_other() {
     assert!(iso(&BaseImage::open(output.path()).unwrap()) != iso(&BASE));
     assert_eq!(
         shell(output.path(), "ls -A | cut -d- -f1"),
-        "base\ncopyright\nmanifest.json\nnotes\n"
+        "base\ncopyright\ngrubnet.efi\nldlinux.c32\nmanifest.json\nnotes\npxelinux.0\n"
     );
 }
 

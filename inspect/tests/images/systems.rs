@@ -75,7 +75,13 @@ fn an_initramfs_that_cannot_be_read_whole_is_unknown() {
         let unreadable = facts.unreadable.clone();
         assert_eq!(
             facts,
-            SystemFacts { boot_drivers: None, ignition: None, unreadable, ..expected() }
+            SystemFacts {
+                boot_drivers: None,
+                mirror: None,
+                ignition: None,
+                unreadable,
+                ..expected()
+            }
         );
     }
 }

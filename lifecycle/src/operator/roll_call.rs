@@ -37,6 +37,7 @@ pub struct Missing {
     /// What it waits for, or what went wrong.
     pub reason: String,
     /// Whether it is booting the discovery image, and needs nothing but time.
+    #[serde(skip)]
     pub is_starting: bool,
 }
 

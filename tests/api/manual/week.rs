@@ -108,7 +108,7 @@ fn the_week_needs_no_step_that_the_page_lacks() {
     let missing: Vec<_> =
         call.lines().filter(|line| line.starts_with("r40-")).map(|line| &line[..6]).collect();
     assert!(call.contains("37 of 40 are here, and these are missing"), "{call}");
-    assert_eq!(missing, ["r40-30", "r40-39", "r40-40"]);
+    assert_eq!(missing, ["r40-40", "r40-30", "r40-39"]);
     assert_eq!(&std::fs::read(site.path("rack40.iso")).unwrap()[32769..32774], b"CD001");
 
     // Tuesday

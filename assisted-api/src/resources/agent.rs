@@ -290,6 +290,12 @@ impl Agent {
             .unwrap_or_default()
     }
 
+    /// The addresses of all its ports as it reported them, each with its prefix length.
+    pub fn addresses(&self) -> impl Iterator<Item = &String> {
+        let ports = self.hardware().into_iter().flat_map(|hardware| &hardware.interfaces);
+        ports.flat_map(|port| port.ip_v4_addresses.iter().chain(&port.ip_v6_addresses))
+    }
+
     /// What has been decided and done, if anything.
     pub fn record(&self) -> Option<&Record> {
         Some(&self.status.as_ref()?.record)

@@ -105,7 +105,7 @@ pub(super) fn ansible(hosts: &[Host<'_>]) -> String {
         let is_usable = hostname::is_dns_name(&host.hostname) && counts[&*host.hostname] == 1;
         let name = if is_usable { &host.hostname } else { &host.id };
         let list = |all: &[String]| json!(Vec::from_iter(all.iter().map(|it| plain(it))));
-        let address = host.addresses.iter().find_map(|it| it.split('/').next()?.parse().ok());
+        let address = host.addresses.iter().find_map(|it| it.parse().ok());
         let address = address.map(|it: std::net::IpAddr| ("ansible_host", json!(it)));
         let variables = [
             ("muster_id", json!(host.id)),

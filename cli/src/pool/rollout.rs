@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use muster_assisted_api::pin::PinnedDisk;
 use muster_assisted_api::resources::{
-    Agent, InstallProfile, KubernetesRelease, NodePool, RolloutState, RolloutStatus, RolloutTarget,
+    Agent, InstallProfile, NodePool, RolloutState, RolloutStatus, RolloutTarget,
 };
 use muster_assisted_api::{quantity, text};
 use muster_lifecycle::{Profile, check_way_back, pools};
@@ -107,9 +107,7 @@ async fn target(site: &Site, pool: &NodePool, name: &str) -> anyhow::Result<(Rol
     Profile::of(&profile).image.map_err(|why| anyhow!("the profile {name} is not ready: {why}"))?;
     let cluster = crate::cluster::get(site, &pool.spec.cluster_name).await?;
     let release = match cluster.release() {
-        Some(name) => {
-            kube::Api::<KubernetesRelease>::all(site.client.clone()).get_opt(name).await?
-        }
+        Some(name) => crate::release::api(site).get_opt(name).await?,
         None => None,
     };
     let target = pools::target(&cluster, Some(&profile), release.as_ref())

@@ -29,9 +29,7 @@ pub fn check(
         |agent: &&&Agent| request.requester == format!("system:node:{}", node_name(agent));
     let host = hosts.iter().find(is_requester).filter(|_| request.subject == request.requester);
     let host = host.ok_or("it is not from the kubelet of a host that is bound to the cluster")?;
-    let interfaces = host.hardware().into_iter().flat_map(|hardware| &hardware.interfaces);
-    let addresses =
-        interfaces.flat_map(|nic| nic.ip_v4_addresses.iter().chain(&nic.ip_v6_addresses));
+    let addresses = host.addresses();
     let addresses = addresses.chain(&host.spec.node_address).flat_map(|text| text.split(','));
     let addresses =
         addresses.filter_map(|text| text.split('/').next()?.trim().parse::<IpAddr>().ok());

@@ -28,9 +28,7 @@ pub fn address(cluster: &HostedCluster) -> Result<Option<IpAddr>, Rejection> {
 }
 
 fn networks(agent: &Agent) -> impl Iterator<Item = IpNet> {
-    let nics = agent.hardware().into_iter().flat_map(|hardware| &hardware.interfaces);
-    let own = nics.flat_map(|nic| nic.ip_v4_addresses.iter().chain(&nic.ip_v6_addresses));
-    own.filter_map(|text| text.parse().ok())
+    agent.addresses().filter_map(|text| text.parse().ok())
 }
 
 /// Refuses the virtual IP of `cluster` if one of `hosts` has it, or an older one of the namespace's `clusters`.

@@ -208,9 +208,8 @@ fn can_be_named(roster: &Roster<'_>, pool: &NodePool, agent: &Agent) -> Result<(
     for (key, value) in &node_labels(pool, Some(agent)) {
         labels::check(key, value).map_err(|why| format!("the host's spec.nodeLabels: {why}"))?;
     }
-    let nics = agent.hardware().into_iter().flat_map(|hardware| &hardware.interfaces);
-    let own = nics.flat_map(|nic| nic.ip_v4_addresses.iter().chain(&nic.ip_v6_addresses));
-    let own: Vec<_> = own
+    let own: Vec<_> = agent
+        .addresses()
         .filter_map(|address| address.split('/').next()?.parse::<std::net::IpAddr>().ok())
         .collect();
     let mut wanted = agent

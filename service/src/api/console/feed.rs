@@ -1,6 +1,6 @@
 //! The live lists: one long response, with a JSON message on each line. After the first rows it holds only changes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -154,28 +154,23 @@ impl Feed {
         let machines = self.update(hosts.platform.bare_metal_hosts.all()).await?;
         let agents = self.update(hosts.agents()).await?;
         // Where it may not see the Agents, every machine would count as missing.
-        let mut judged = Vec::new();
-        for machine in &machines {
-            let namespace = machine.metadata.namespace.as_deref().unwrap_or_default();
-            if self.rights.allow::<Agent>("list", "").await?
-                || self.rights.allow::<Agent>("list", namespace).await?
-            {
-                judged.push(&**machine);
-            }
-        }
-        let call = roll_call(judged.iter().copied(), agents.iter().map(Arc::as_ref));
+        let called_in = self.rights.namespaces::<Agent>("list", &machines).await?;
+        let called = machines.iter().map(Arc::as_ref);
+        let called =
+            called.filter(|it| it.metadata.namespace.iter().any(|it| called_in.contains(it)));
+        let call = roll_call(called, agents.iter().map(Arc::as_ref));
         let missing = call.missing.iter().map(|it| format!("{}/{}", it.namespace, it.name));
         let missing: Vec<_> = missing.collect();
         let overview = json!({
-            "mayDecideIn": self.rights.namespaces("patch", &agents).await?,
-            "maySwitchIn": self.rights.namespaces("patch", &machines).await?,
+            "mayDecideIn": self.rights.namespaces::<Agent>("patch", &agents).await?,
+            "maySwitchIn": self.rights.namespaces::<BareMetalHost>("patch", &machines).await?,
             "seesEveryHost": self.rights.allow::<Agent>("list", "").await?,
             "seesEvery": {
                 "pools": self.rights.allow::<NodePool>("list", "").await?,
                 "machines": self.rights.allow::<BareMetalHost>("list", "").await?,
                 "infraEnvs": self.rights.allow::<InfraEnv>("list", "").await?,
             },
-            "calledIn": BTreeSet::from_iter(judged.iter().map(|it| &it.metadata.namespace)),
+            "calledIn": called_in,
             "isReadOnly": self.rights.bearer.grant.is_read_only,
             "seesMedia": self.rights.bearer.grant.sees_secrets(),
             "onlyNamespace": self.rights.bearer.grant.namespace,

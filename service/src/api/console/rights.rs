@@ -32,16 +32,16 @@ impl Rights {
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
-        let open = self.namespaces("list", &objects).await?;
+        let open = self.namespaces::<K>("list", &objects).await?;
         objects.retain(|object| open.contains(namespace(&**object)));
         Ok(objects)
     }
 
-    /// Those of the namespaces of `objects` in which the operator may do `verb` to their kind.
+    /// Those of the namespaces of `objects` in which the operator may do `verb` to the kind `K`.
     pub(super) async fn namespaces<K>(
         &mut self,
         verb: &'static str,
-        objects: &[Arc<K>],
+        objects: &[Arc<impl Resource>],
     ) -> Result<BTreeSet<String>, ApiError>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,

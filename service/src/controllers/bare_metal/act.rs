@@ -10,7 +10,7 @@ use muster_assisted_api::bare_metal::{REBOOT, SWITCH_DEADLINE, WAKE};
 use muster_lifecycle::Notice;
 use muster_lifecycle::bare_metal::{Action, Way, is_gentle};
 use muster_lifecycle::operator::{switch_deadline, switch_withdrawal};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::bmc::{Bmc, Boot};
 use super::reconciler::BareMetalHostReconciler;
@@ -42,6 +42,10 @@ impl BareMetalHostReconciler {
 
     pub(super) async fn remove_annotation(&mut self, name: &str) -> kube::Result<()> {
         let patch = json!({"metadata": {"resourceVersion": self.object.resource_version(), "annotations": {name: null}}});
+        self.edit(patch).await
+    }
+
+    async fn edit(&mut self, patch: Value) -> kube::Result<()> {
         let (name, patch) = (self.object.name_any(), Patch::Merge(patch));
         self.object = Arc::new(self.api.patch(&name, &PatchParams::default(), &patch).await?);
         Ok(())
@@ -50,9 +54,7 @@ impl BareMetalHostReconciler {
     /// Calls off a switch whose deadline has passed.
     pub(super) async fn expire_switch(&mut self) -> kube::Result<()> {
         if switch_deadline(&self.object).is_some_and(|deadline| deadline <= k8s::now()) {
-            let (name, patch) =
-                (self.object.name_any(), Patch::Merge(switch_withdrawal(&self.object)));
-            self.object = Arc::new(self.api.patch(&name, &PatchParams::default(), &patch).await?);
+            self.edit(switch_withdrawal(&self.object)).await?;
             let message =
                 "The BMC did not restart it or switch it off in time, so that is called off";
             self.notify(Notice::warning("SwitchExpired", message));

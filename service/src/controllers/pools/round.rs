@@ -51,6 +51,7 @@ impl Pools {
             Ok(workload) => workload.look(needs_pods).await,
             Err(why) => Err(why.clone()),
         };
+        let release = platform.release_of(cluster);
         let mut plan = pools::plan(&Situation {
             cluster,
             pools,
@@ -58,8 +59,7 @@ impl Pools {
             hosts,
             control_plane: seen.as_ref().map(|(control_plane, _)| control_plane),
             try_binding: &|agent: &Agent, binding: &Binding| {
-                let release = platform.release_of(cluster);
-                release.map_or(Ok(()), |release| node::check_processors(agent, &release))?;
+                release.iter().try_for_each(|release| node::check_processors(agent, release))?;
                 self.hosts.try_binding(agent, binding)
             },
             check_join: &|pool: &NodePool| {
@@ -70,18 +70,13 @@ impl Pools {
                     virtual_ip::check_free(cluster, hosts, &platform.hosted_clusters.all())?;
                 }
                 let profile = profile.filter(|_| !node::need_no_programs(hosts));
-                node::check(
-                    cluster,
-                    pool,
-                    profile.as_deref(),
-                    platform.release_of(cluster).as_deref(),
-                )
+                node::check(cluster, pool, profile.as_deref(), release.as_deref())
             },
             target_of: &|pool: &NodePool| {
                 let profile = platform
                     .profiles
                     .get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name);
-                pools::target(cluster, profile.as_deref(), platform.release_of(cluster).as_deref())
+                pools::target(cluster, profile.as_deref(), release.as_deref())
             },
             now: k8s::now(),
         });

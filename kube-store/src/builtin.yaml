@@ -25,6 +25,7 @@ metadata:
       x-kubernetes-patch-merge-key: uid
       items:
         type: object
+        x-kubernetes-map-type: atomic
         properties:
           apiVersion: {type: string, x-protobuf: 5}
           kind: {type: string, x-protobuf: 1}
@@ -40,7 +41,7 @@ metadata:
       items: {type: string}
     managedFields:
       type: array
-      description: Who last changed each field of the spec, and each annotation. Only the store sets it.
+      description: Which field manager set each field. Only the store sets it.
       items: {type: object, x-kubernetes-preserve-unknown-fields: true}
 
 deleteOptions:

@@ -6,7 +6,7 @@ use super::{approval, populate, populated};
 use crate::lab::{Agent, Daemon, Run, Site, eventually, eventually_says};
 
 /// Runs `count` imaginary hosts whose disks hold an xfs filesystem.
-fn hosts_with_data(site: &Site, count: usize) -> (Daemon, Vec<Agent>) {
+pub(super) fn hosts_with_data(site: &Site, count: usize) -> (Daemon, Vec<Agent>) {
     let folder = site.path("disks");
     std::fs::create_dir(&folder).unwrap();
     for number in 0..count {
@@ -68,25 +68,26 @@ fn manifests_wait_and_deliberate_acts_install(site: &Site, commands: &[&str]) ->
     given["requester"].take()
 }
 
+const MANIFEST_COMMANDS: [&str; 7] = [
+    "apply --server-side --force-conflicts --field-manager=kustomize-controller",
+    "apply --server-side --force-conflicts",
+    "apply --server-side --force-conflicts --field-manager=home-made",
+    "apply --field-manager=home-made",
+    "apply",
+    "replace",
+    "replace --field-manager=helm",
+];
+
 #[test]
 fn a_saved_manifest_never_covers_data_on_the_embedded_store() {
-    let commands =
-        ["apply", "replace", "apply --field-manager=home-made", "replace --field-manager=helm"];
-    let requester = manifests_wait_and_deliberate_acts_install(&Site::start(), &commands);
+    let requester = manifests_wait_and_deliberate_acts_install(&Site::start(), &MANIFEST_COMMANDS);
     assert_eq!(requester, json!({"user": "admin", "fieldManager": "kubectl-patch"}));
 }
 
 #[test]
 fn a_saved_manifest_never_covers_data_on_a_cluster() {
-    let commands = [
-        "apply --server-side --force-conflicts --field-manager=kustomize-controller",
-        "apply --server-side --force-conflicts",
-        "apply --server-side --force-conflicts --field-manager=Terraform",
-        "apply --field-manager=argocd-controller",
-        "apply",
-        "replace",
-    ];
-    let requester = manifests_wait_and_deliberate_acts_install(&Site::on_cluster(1), &commands);
+    let site = Site::on_cluster(1);
+    let requester = manifests_wait_and_deliberate_acts_install(&site, &MANIFEST_COMMANDS);
     assert_eq!(requester, json!({"fieldManager": "kubectl-patch"}));
 }
 

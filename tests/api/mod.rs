@@ -33,6 +33,7 @@ mod serving;
 mod sources;
 mod stalls;
 mod team;
+mod terraform;
 mod upkeep;
 mod withdrawal;
 

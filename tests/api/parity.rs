@@ -17,8 +17,7 @@ fn transcript(site: &Site, client: &str) -> String {
         r"s/ +/ /g",
         // A cluster does not tell a controller which user made an edit.
         r"s/the token admin, through (\S+)$/the field manager \1, for a user who is not known here/",
-        // The embedded store has no server-side apply, and does not offer it.
-        r"s/, application.apply-patch.yaml//",
+        r"s/ as admin\b//g",
     ];
     Command::new("sed").arg("-E").arg(rules.join(";")).attempt_with(raw.as_bytes()).unwrap()
 }

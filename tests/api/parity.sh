@@ -118,6 +118,46 @@ cat watched
 k get --raw "/apis/agent-install.openshift.io/v1beta1/namespaces/$client/nmstateconfigs?watch=1&timeoutSeconds=3&resourceVersion=$since" |
     grep -o '^{"type":"[A-Z]*"'
 
+# Server-side apply
+# by MANAGER METADATA SPEC [FLAG...]
+by() {
+    echo "\$ $1 applies $2 $3 ${*:4}"
+    k apply --server-side --field-manager "$1" "${@:4}" -f - <<<"{\"apiVersion\": \"agent-install.openshift.io/v1beta1\",
+        \"kind\": \"InfraEnv\", \"metadata\": {\"name\": \"shared\" $2}, \"spec\": {$3}}" || echo refused
+    k get infraenv shared --ignore-not-found --show-managed-fields -o json | python3 -c '
+import json, sys
+it = json.loads(sys.stdin.read() or "{}")
+meta = it.get("metadata", {})
+print(meta.get("generation"), meta.get("labels"), meta.get("finalizers"), it.get("spec"))
+for entry in sorted(meta.get("managedFields", []), key=lambda entry: entry["manager"]):
+    if not entry["manager"].startswith(("muster", "unknown")):
+        print(entry["manager"], entry["operation"], json.dumps(entry["fieldsV1"], sort_keys=True))'
+}
+by git '' '"kernelArguments": []' --dry-run=server
+by git ', "labels": {"a": "1"}' '"additionalNTPSources": ["a", "b"], "enrolmentTokens": [{"name": "a"}], "agentLabels": {"x": "1"}'
+by git ', "labels": {"a": "1"}' '"additionalNTPSources": ["a", "b"], "enrolmentTokens": [{"name": "a"}], "agentLabels": {"x": "1"}'
+by ops ', "labels": {"a": "2"}' ''
+by ops ', "labels": {"a": "2"}' '"additionalNTPSources": ["a"]'
+by ops ', "labels": {"a": "1", "b": "1"}, "finalizers": ["example.test/a"]' '"enrolmentTokens": [{"name": "b"}], "agentLabels": {"y": "1"}'
+by git '' '"additionalNTPSources": ["c"], "enrolmentTokens": [{"name": "c"}, {"name": "a", "expires": "2040-01-01T00:00:00Z"}]'
+by ops '' '"enrolmentTokens": [{"name": "a", "expires": "2041-01-01T00:00:00Z"}]'
+by ops '' '"enrolmentTokens": [{"name": "a", "expires": "2041-01-01T00:00:00Z"}]' --force-conflicts
+ok patch infraenv shared --type merge -p '{"spec": {"additionalNTPSources": ["d"], "proxy": {"noProxy": "a"}}}'
+by git '' '"additionalNTPSources": ["c"]'
+by git '' '"proxy": {"httpProxy": "http://127.0.0.1:9"}'
+by git '' '"cpuArchitecture": "x86_64", "enrolmentTokens": [{"name": "a", "expires": "soon"}]' --force-conflicts
+by git '' ''
+ok delete infraenv shared
+ok apply -f - < <(network moved ', "labels": {"old": "1", "kept": "1"}')
+ok apply --server-side -f - < <(network moved ', "labels": {"kept": "2"}')
+ok get nmstateconfig moved --show-labels
+ok delete nmstateconfig moved
+no apply --server-side -f - <<<'{"apiVersion": "muster.internal/v1", "kind": "NodePool", "metadata": {"name": "a"}, "spec": {"replicas": 3}}'
+ok apply --server-side -f - <<<'{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "t"}, "data": {"a": "Yg==", "c": "ZA=="}}'
+ok apply --server-side -f - <<<'{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "t"}, "data": {"a": "Yg=="}}'
+ok get secret t -o yaml --show-managed-fields
+ok delete secret t
+
 # Finalizers and owners
 ok patch nmstateconfig a --type merge -p '{"metadata": {"finalizers": ["example.test/hold"]}}'
 ok delete nmstateconfig a --wait=false

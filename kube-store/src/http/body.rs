@@ -13,7 +13,7 @@ use crate::object::{MAX_BODY_BYTES, MAX_DEPTH};
 use crate::schema::Schema;
 use crate::yaml;
 
-const YAML: &str = "application/yaml";
+pub(super) const YAML: &str = "application/yaml";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
 /// As long as kube-apiserver gives a request.

@@ -43,7 +43,7 @@ pub(crate) fn router(store: Store) -> Router {
         .route("/api/v1/", any(dispatch))
         .route("/api/v1/{*path}", any(dispatch))
         .route("/apis/{*path}", any(dispatch))
-        .route("/openapi/v2", read_only(get(openapi::empty_v2)))
+        .route("/openapi/v2", read_only(get(openapi::v2)))
         .route("/openapi/v3", read_only(get(openapi::index)))
         .route("/openapi/v3/{*path}", read_only(get(openapi::document)))
         .with_state(store)

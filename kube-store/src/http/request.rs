@@ -12,6 +12,7 @@ use crate::failure::{Cause, Failure, Outcome};
 use crate::kinds::{Catalog, Kind, ScalePaths};
 use crate::operations::Review;
 use crate::rules::admission::Part;
+use crate::rules::managers::Manager;
 use crate::rules::selector::Selector;
 use crate::storage::{Key, Scope};
 use crate::{Reviewer, Store, User};
@@ -27,8 +28,7 @@ pub(super) struct Call {
     pub part: Part,
     pub form: Form,
     pub content_type: String,
-    /// The field manager of what the call changes.
-    pub manager: String,
+    pub manager: Manager,
     pub review: Option<Review>,
     query: HashMap<String, String>,
 }
@@ -62,15 +62,12 @@ impl Call {
         let agent = header_text(&head.headers, header::USER_AGENT).split('/').next();
         let names = query.get("fieldManager").map(String::as_str).into_iter().chain(agent);
         let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("unknown");
-        let mut manager: String =
-            name.chars().filter(|c| !c.is_control()).take(MAX_MANAGER).collect();
+        let name: String = name.chars().filter(|c| !c.is_control()).take(MAX_MANAGER).collect();
         let reviewer = head.extensions.get::<Arc<dyn Reviewer>>();
-        let review = reviewer.map(|it| (Arc::clone(it), manager.clone()));
-        if let Some(User(user)) = head.extensions.get() {
-            manager = format!("{manager} as {user}");
-        }
+        let review = reviewer.map(|it| (Arc::clone(it), name.clone()));
+        let user = head.extensions.get().map(|User(user)| user.clone());
         Ok(Self {
-            manager,
+            manager: Manager { name, user, part },
             review,
             store,
             kind,

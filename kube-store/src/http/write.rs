@@ -9,9 +9,11 @@ use super::request::Call;
 use super::{body, json_response, presented};
 use crate::failure::{Cause, Failure, Outcome};
 use crate::kinds::{Class, Kind};
-use crate::object::{assign, meta};
+use crate::object::{assign, check_depth, depth, meta};
 use crate::operations::Operations;
 use crate::rules::admission::{self, Part};
+use crate::rules::apply::Apply;
+use crate::rules::managers::{Entry, Manager};
 use crate::rules::patch::Patch;
 use crate::rules::{deletion, managers, scale};
 use crate::schema::Place;
@@ -20,14 +22,15 @@ use crate::storage::Key;
 const PATCH_OPTIONS: &str = "PatchOptions";
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
 /// Strategic merge needs list semantics that only built-in kinds have.
 pub(super) fn patch_types(kind: &Kind) -> &'static [&'static str] {
     if kind.class == Class::Custom {
-        &[JSON_PATCH, MERGE_PATCH]
+        &[JSON_PATCH, MERGE_PATCH, APPLY_PATCH]
     } else {
-        &[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH]
+        &[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH]
     }
 }
 
@@ -36,7 +39,7 @@ struct Write<'a, 'db> {
     operations: Operations<'a, 'db>,
     key: Key,
     part: Part,
-    manager: String,
+    manager: Manager,
     strict: bool,
     patching: bool,
     unknown_fields: Vec<String>,
@@ -65,15 +68,11 @@ impl Write<'_, '_> {
         }
     }
 
-    fn note_manager(&self, old: &Value, object: &mut Value) {
-        if self.operations.kind.class == Class::Custom && self.part != Part::Status {
-            managers::record(old, object, &self.manager, self.operations.tx.now);
-        }
-    }
-
     fn create(&mut self, mut object: Value) -> Outcome<(StatusCode, Vec<u8>)> {
         self.decode(&mut object)?;
-        self.note_manager(&Value::Null, &mut object);
+        let (mut entries, change) = (Vec::new(), (self.operations.kind, None, &object));
+        managers::record(&mut entries, change, &self.manager, self.operations.tx.now);
+        managers::put(&mut object, entries);
         Ok((StatusCode::CREATED, self.operations.create(object)?))
     }
 
@@ -82,17 +81,53 @@ impl Write<'_, '_> {
         &mut self,
         edit: impl FnOnce(&Value) -> Outcome<Value>,
     ) -> Outcome<(StatusCode, Vec<u8>)> {
-        let kind = self.operations.kind;
-        let mut old = self.operations.existing(&self.key)?;
-        // A default that the schema gained since the last write is not this client's change.
-        kind.schema.normalize(&mut old, Place::Root, &mut Vec::new());
+        let (kind, old) = (self.operations.kind, self.operations.existing(&self.key)?);
+        let (live, mut entries) = self.split(&old);
         let mut sent = match kind.scale.as_ref().filter(|_| self.part == Part::Scale) {
-            Some(paths) => scale::apply(paths, &old, &edit(&scale::view(paths, &old))?)?,
+            Some(paths) => scale::apply(paths, &live, &edit(&scale::view(paths, &live))?)?,
             None => edit(&old)?,
         };
         self.decode(&mut sent)?;
-        let mut object = admission::admit_change(kind, self.part, &old, sent)?;
-        self.note_manager(&old, &mut object);
+        let mut object = admission::admit_change(kind, self.part, &live, sent)?;
+        let change = (kind, Some(&live), &object);
+        managers::record(&mut entries, change, &self.manager, self.operations.tx.now);
+        managers::put(&mut object, entries);
+        Ok((StatusCode::OK, self.operations.replace(&self.key, &old, object)?))
+    }
+
+    /// A stored object, and apart from it its managers.
+    fn split(&self, stored: &Value) -> (Value, Vec<Entry>) {
+        let mut live = stored.clone();
+        let entries = managers::take(&mut live);
+        // A default that the schema gained since the last write is not this client's change.
+        self.operations.kind.schema.normalize(&mut live, Place::Root, &mut Vec::new());
+        (live, entries)
+    }
+
+    fn apply(&mut self, mut manifest: Value, force: bool) -> Outcome<(StatusCode, Vec<u8>)> {
+        let (kind, manager) = (self.operations.kind, self.manager.clone());
+        let apply = Apply { kind, manager: &manager, force, now: self.operations.tx.now };
+        manifest = admission::applied_part(kind, self.part, manifest)?;
+        // A misspelt field would be pruned, and would then belong to this manager for ever.
+        self.strict = true;
+        if self.part == Part::Whole && self.operations.tx.get(&self.key)?.is_none() {
+            if !meta(&manifest, "uid").is_empty() {
+                let why = "the object has a uid, and no such object exists";
+                return Err(Failure::conflict(&kind.group, &kind.plural, &self.key.name, why));
+            }
+            let mut entries = Vec::new();
+            let mut object = apply.to(&json!({}), &manifest, &mut entries)?;
+            self.decode(&mut object)?;
+            assign(&mut object["metadata"], "resourceVersion", Value::Null);
+            managers::put(&mut object, entries);
+            return Ok((StatusCode::CREATED, self.operations.create(object)?));
+        }
+        let old = self.operations.existing(&self.key)?;
+        let (live, mut entries) = self.split(&old);
+        let mut sent = apply.to(&live, &manifest, &mut entries)?;
+        self.decode(&mut sent)?;
+        let mut object = admission::admit_change(kind, self.part, &live, sent)?;
+        managers::put(&mut object, entries);
         Ok((StatusCode::OK, self.operations.replace(&self.key, &old, object)?))
     }
 }
@@ -168,15 +203,28 @@ pub(super) async fn patch(call: Call, body: Body) -> Outcome<Response> {
         STRATEGIC_PATCH if call.kind.class != Class::Custom => {
             Patch::Strategic(body::parse_json(&bytes)?)
         }
-        other if other.starts_with("application/apply-patch") => {
-            let message = "this server does not support server-side apply; apply without --server-side, or send a merge patch";
-            return Err(Failure::unsupported_media(message));
-        }
+        APPLY_PATCH => return apply(call, &bytes).await,
         _ => return Err(body::unknown_format(patch_types(&call.kind))),
     };
+    if call.flag("force") {
+        let cause = Cause::forbidden("force", "may not be specified for non-apply patch");
+        return Err(Failure::invalid("meta.k8s.io", PATCH_OPTIONS, "", &[cause]));
+    }
     run(call, PATCH_OPTIONS, |write| {
         let schema = &write.operations.kind.schema;
         write.change(|old| patch.apply(schema, old.clone()))
     })
     .await
+}
+
+async fn apply(call: Call, bytes: &[u8]) -> Outcome<Response> {
+    if call.parameter("fieldManager").is_empty() {
+        let cause = Cause::required("fieldManager", "is required for apply patch");
+        return Err(Failure::invalid("meta.k8s.io", PATCH_OPTIONS, "", &[cause]));
+    }
+    // Clients send JSON under this name. As YAML it would have other limits, and other escapes.
+    let manifest = body::parse_json(bytes).or_else(|_| body::parse(body::YAML, bytes, None))?;
+    check_depth(depth(&manifest))?;
+    let force = call.flag("force");
+    run(call, "ApplyOptions", move |write| write.apply(manifest, force)).await
 }

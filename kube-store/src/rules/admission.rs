@@ -23,6 +23,9 @@ pub(crate) fn decode(kind: &Kind, object: &mut Value) -> Outcome<Vec<String>> {
     if !object.is_object() {
         return Err(unreadable(kind, "the body is not an object"));
     }
+    if let Some(metadata) = object.get_mut("metadata") {
+        assign(metadata, "managedFields", Value::Null);
+    }
     check_depth(depth(object))?;
     check_identity(kind, object)?;
     // All of a built-in kind is a Go struct, and of a custom kind only the metadata.
@@ -40,11 +43,35 @@ pub(crate) fn decode(kind: &Kind, object: &mut Value) -> Outcome<Vec<String>> {
         object["metadata"] = json!({});
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|field, value| {
-            !is_empty(value) && !matches!(field.as_str(), "managedFields" | "selfLink")
-        });
+        metadata.retain(|field, value| !is_empty(value) && field != "selfLink");
     }
     Ok(unknown)
+}
+
+/// What counts of a manifest that is applied to this part of an object.
+pub(crate) fn applied_part(kind: &Kind, part: Part, mut manifest: Value) -> Outcome<Value> {
+    if !manifest["metadata"]["managedFields"].is_null() {
+        return Err(Failure::bad_request("metadata.managedFields must be nil"));
+    }
+    if !manifest["metadata"].is_object() {
+        return Err(unreadable(kind, "the body is not an object with metadata"));
+    }
+    let mut bare = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {}});
+    for field in ["name", "namespace", "resourceVersion"] {
+        assign(&mut bare["metadata"], field, manifest["metadata"][field].clone());
+    }
+    if let Some(paths) = kind.scale.as_ref().filter(|_| part == Part::Scale) {
+        return scale::apply(paths, &bare, &manifest);
+    }
+    check_identity(kind, &mut manifest)?;
+    if part == Part::Status {
+        assign(&mut bare, "status", manifest["status"].take());
+        return Ok(bare);
+    }
+    if kind.has_status {
+        assign(&mut manifest, "status", Value::Null);
+    }
+    Ok(manifest)
 }
 
 pub(crate) fn unreadable(Kind { name, version, .. }: &Kind, why: &str) -> Failure {

@@ -1,50 +1,142 @@
-//! `metadata.managedFields`: who last changed each field of a spec, and each annotation.
+//! `metadata.managedFields`: which field manager set each field of an object.
 
-use serde_json::{Map, Value, json};
+use std::sync::LazyLock;
 
-use crate::object::{assign, entries, timestamp};
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
-/// The maps whose keys have managers, as JSON pointers into an object and into `fieldsV1`.
-const TRACKED: [(&str, &[&str]); 2] =
-    [("/spec", &["f:spec"]), ("/metadata/annotations", &["f:metadata", "f:annotations"])];
+use super::admission::Part;
+use super::field_set::FieldSet;
+use crate::kinds::{Class, Kind};
+use crate::object::{items, set_meta_list, text, timestamp};
 
-/// Gives `object` the managers of `old`, and `manager` all that differs between the two.
-pub(crate) fn record(old: &Value, object: &mut Value, manager: &str, now: jiff::Timestamp) {
-    let mut managers = old["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
-    for (pointer, path) in TRACKED {
-        let [before, after] = [old, &*object].map(|it| it.pointer(pointer).unwrap_or(&Value::Null));
-        let keys = entries(before).chain(entries(after)).map(|(key, _)| key);
-        for key in keys.filter(|key| before.get(key) != after.get(key)) {
-            let field = format!("f:{key}");
-            managers.iter_mut().for_each(|entry| _ = release(&mut entry["fieldsV1"], path, &field));
-            if after.get(key).is_none() {
-                continue;
-            }
-            let place = managers.iter().position(|entry| entry["manager"] == manager);
-            let mut entry = place.map_or_else(
-                || json!({"manager": manager, "operation": "Update", "apiVersion": object["apiVersion"], "fieldsType": "FieldsV1"}),
-                |place| managers.remove(place),
-            );
-            entry["time"] = timestamp(now).into();
-            path.iter().fold(&mut entry["fieldsV1"], |set, step| &mut set[step])[&field] =
-                json!({});
-            managers.push(entry);
-        }
-    }
-    managers.retain(|entry| entries(&entry["fieldsV1"]).next().is_some());
-    assign(
-        &mut object["metadata"],
-        "managedFields",
-        (!managers.is_empty()).then_some(managers).into(),
-    );
+/// The stored name of a manager is its own, this, and its user's.
+const AS_USER: &str = " as ";
+
+/// What the server sets, or what says which object this is.
+static UNMANAGED: LazyLock<FieldSet> = LazyLock::new(|| {
+    FieldSet::read(&json!({
+        ".": {}, "f:apiVersion": {}, "f:kind": {},
+        "f:metadata": {
+            ".": {}, "f:name": {}, "f:namespace": {}, "f:uid": {}, "f:generation": {}, "f:resourceVersion": {},
+            "f:creationTimestamp": {}, "f:selfLink": {},
+        },
+    }))
+});
+
+/// Who writes, and through which subresource.
+#[derive(Clone)]
+pub(crate) struct Manager {
+    pub name: String,
+    pub user: Option<String>,
+    pub part: Part,
 }
 
-/// Takes `field` out of the set at `path`, with the sets that it leaves empty. Says whether `set` is empty then.
-fn release(set: &mut Value, path: &[&str], field: &str) -> bool {
-    match path.split_first() {
-        Some((step, rest)) if !set.get_mut(step).is_some_and(|it| release(it, rest, field)) => {}
-        Some((step, _)) => assign(set, step, Value::Null),
-        None => assign(set, field, Value::Null),
+impl Manager {
+    fn stored_name(&self) -> String {
+        let name = &self.name;
+        self.user.as_ref().map_or_else(|| name.clone(), |user| format!("{name}{AS_USER}{user}"))
     }
-    set.as_object().is_none_or(Map::is_empty)
+
+    fn subresource(&self) -> &'static str {
+        match self.part {
+            Part::Whole => "",
+            Part::Status => "status",
+            Part::Scale => "scale",
+        }
+    }
+}
+
+/// One entry of the list.
+pub(crate) struct Entry {
+    /// All but `fieldsV1`.
+    pub head: Value,
+    pub fields: FieldSet,
+}
+
+impl Entry {
+    pub fn new(manager: &Manager, operation: &str, kind: &Kind, now: Timestamp) -> Self {
+        let mut head = json!({
+            "manager": manager.stored_name(), "operation": operation, "apiVersion": kind.api_version,
+            "time": timestamp(now), "fieldsType": "FieldsV1",
+        });
+        if manager.part != Part::Whole {
+            head["subresource"] = manager.subresource().into();
+        }
+        Self { head, fields: FieldSet::default() }
+    }
+
+    pub fn is_apply(&self) -> bool {
+        self.head["operation"] == "Apply"
+    }
+
+    /// A manifest has one manager whoever applies it, or colleagues and a renewed token would conflict with each other.
+    pub fn is_applied_by(&self, manager: &Manager) -> bool {
+        let user = text(&self.head["manager"]).strip_prefix(&manager.name);
+        self.is_apply()
+            && user.is_some_and(|user| user.is_empty() || user.starts_with(AS_USER))
+            && text(&self.head["subresource"]) == manager.subresource()
+    }
+}
+
+/// Removes the list from an object, and gives its entries.
+pub(crate) fn take(object: &mut Value) -> Vec<Entry> {
+    let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
+    let list = metadata.and_then(|it| it.remove("managedFields")).unwrap_or_default();
+    let entry = |stored: &Value| {
+        let mut head = stored.clone();
+        let mut fields = FieldSet::read(&head.as_object_mut()?.remove("fieldsV1")?);
+        fields.is_member = false;
+        Some(Entry { head, fields })
+    };
+    items(&list).iter().filter_map(entry).collect()
+}
+
+pub(crate) fn put(object: &mut Value, mut entries: Vec<Entry>) {
+    entries.retain(|entry| !entry.fields.is_empty());
+    entries.sort_by_key(|entry| !entry.is_apply());
+    let stored = |Entry { mut head, fields }| {
+        head["fieldsV1"] = fields.to_json();
+        head
+    };
+    set_meta_list(object, "managedFields", entries.into_iter().map(stored).collect());
+}
+
+pub(crate) fn managed(mut fields: FieldSet) -> FieldSet {
+    fields.subtract(&UNMANAGED);
+    fields
+}
+
+/// Gives `manager` the fields in which `new` differs from `old`. Neither object has the list.
+pub(crate) fn record(
+    entries: &mut Vec<Entry>,
+    (kind, old, new): (&Kind, Option<&Value>, &Value),
+    manager: &Manager,
+    now: Timestamp,
+) {
+    // These are most of all writes, and would double in size.
+    let is_routine =
+        manager.part == Part::Status || matches!(kind.class, Class::Event | Class::Lease);
+    if is_routine && !entries.iter().any(Entry::is_apply) {
+        return;
+    }
+    let [written, removed] = FieldSet::compare(Some(&kind.schema), old, Some(new));
+    let mut written = managed(written);
+    if kind.has_status && manager.part != Part::Status {
+        written
+            .subtract(&FieldSet::compare(None, None, Some(&json!({"status": new["status"]})))[0]);
+    }
+    for entry in entries.iter_mut() {
+        entry.fields.subtract(&written);
+        entry.fields.subtract(&removed);
+    }
+    if written.is_empty() {
+        return;
+    }
+    let mut own = Entry::new(manager, "Update", kind, now);
+    let keys = ["manager", "operation", "subresource"];
+    let earlier = entries.extract_if(.., |it| keys.iter().all(|key| it.head[key] == own.head[key]));
+    earlier.for_each(|entry| written.add(&entry.fields));
+    own.fields = written;
+    entries.push(own);
 }

@@ -64,6 +64,8 @@ pub(crate) struct Schema {
     list_type: String,
     #[serde(rename = "x-kubernetes-list-map-keys")]
     list_map_keys: Vec<String>,
+    #[serde(rename = "x-kubernetes-map-type")]
+    pub map_type: String,
     #[serde(rename = "x-kubernetes-patch-strategy")]
     pub patch_strategy: String,
     #[serde(rename = "x-kubernetes-patch-merge-key")]
@@ -157,6 +159,14 @@ impl Schema {
 
     pub fn field(&self, name: &str) -> Option<&Schema> {
         self.properties.get(name).or_else(|| self.values())
+    }
+
+    /// The fields that tell a list's items apart, of which a set has none. `None` is a list that is one value.
+    pub fn list_keys(&self) -> Option<&[String]> {
+        match self.list_type.as_str() {
+            "map" | "set" => Some(&self.list_map_keys),
+            _ => (self.patch_strategy == "merge").then_some(self.patch_merge_key.as_slice()),
+        }
     }
 
     /// Drops unknown fields, noting them in `unknown`, and nulls that are not allowed; then fills in defaults.

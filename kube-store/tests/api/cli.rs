@@ -102,7 +102,7 @@ async fn applying_a_secret_merges_its_lists() {
 async fn mistakes_are_named_and_store_nothing() {
     let lab = Lab::new().await;
     let cli = lab.cli("kubectl").await;
-    let (misspelt, fine) = (widget("a", json!({"color": "red"})), widget("a", json!({})));
+    let misspelt = widget("a", json!({"color": "red"}));
     assert_has(
         &cli.feed("apply -f -", &misspelt).await.unwrap_err(),
         r#"strict decoding error: unknown field "spec.color""#,
@@ -112,8 +112,8 @@ async fn mistakes_are_named_and_store_nothing() {
         r#"The Widget "a" is invalid: spec.colour: Unsupported value: "blue": supported values: "red", "green""#,
     );
     assert_has(
-        &cli.feed("apply --server-side -f -", &fine).await.unwrap_err(),
-        "does not support server-side apply",
+        &cli.feed("apply --server-side --validate=ignore -f -", &misspelt).await.unwrap_err(),
+        r#"unknown field "spec.color""#,
     );
     let warned = cli.feed("create --validate=warn --dry-run=server -f -", &misspelt).await.unwrap();
     assert_has(&warned, r#"Warning: unknown field "spec.color""#);

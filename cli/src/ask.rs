@@ -4,8 +4,18 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::ensure;
 
+use crate::job;
+
+/// Whether there is anyone to ask.
+pub(crate) fn is_attended() -> bool {
+    stdin().is_terminal() || job::current().is_some()
+}
+
 /// Whether the user agrees. `is_given` is the flag that agrees in advance.
 pub(crate) fn confirm(question: &str, is_given: bool) -> anyhow::Result<bool> {
+    if let Some(job) = job::current().filter(|_| !is_given) {
+        return job::confirm(job, question);
+    }
     Ok(is_given
         || matches!(answer(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
 }

@@ -25,12 +25,15 @@ pub(crate) struct Arguments {
     /// Only those of the last span, such as 48h or 7d, or since a time, such as 2030-01-31T18:00Z
     #[arg(long, value_name = "SPAN", value_parser = times::past)]
     since: Option<Timestamp>,
+    /// Only the newest N of those
+    #[arg(long, value_name = "N")]
+    last: Option<usize>,
     #[command(flatten)]
     output: Output,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { connection, words, user, since, output } = arguments;
+    let Arguments { connection, words, user, since, last, output } = arguments;
     let named = connection.namespace.clone();
     let site = connection.open().await?;
     let words = Vec::from_iter(words.iter().map(|word| word.to_lowercase()));
@@ -53,7 +56,8 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         other => other?,
     };
-    let records = Vec::from_iter(records.into_iter().map(|record| record.spec));
+    let older = last.map_or(0, |last| records.len().saturating_sub(last));
+    let records = Vec::from_iter(records.into_iter().skip(older).map(|record| record.spec));
     let head = ["TIME", "USER", "FROM", "ACTION", "NAMESPACE", "OBJECT", "DETAILS"];
     output.print(&records, |records| table::render(head, records.iter().map(row)))
 }

@@ -11,7 +11,7 @@ use crate::places;
 
 #[derive(clap::Args)]
 pub(crate) struct Connection {
-    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config, else that of a service on this machine]
+    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config, else that of `muster login` or of a service on this machine]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
@@ -65,13 +65,31 @@ impl Connection {
     }
 
     pub(crate) async fn open(self) -> anyhow::Result<Site> {
+        if let Some(job) = crate::job::current() {
+            let file = Kubeconfig::from_yaml(&job.kubeconfig)
+                .ok()
+                .context("the job's kubeconfig is not valid")?;
+            let mut config =
+                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+            for (name, value) in &job.headers {
+                config.headers.push((name.parse()?, value.parse()?));
+            }
+            // The service's own proxy is for fetching images.
+            config.proxy_url = None;
+            return self.site(config);
+        }
         let way_out = "cannot find the service; start `muster serve`, or set KUBECONFIG to the kubeconfig in its data \
             folder, or to its cluster's. The package's is for root";
         let is_unsaid = !self.is_configured() && std::env::var_os("KUBECONFIG").is_none();
-        let path = self.kubeconfig.or_else(|| places::local_kubeconfig().filter(|_| is_unsaid));
+        let path =
+            self.kubeconfig.clone().or_else(|| places::local_kubeconfig().filter(|_| is_unsaid));
         let file = muster_service::read_kubeconfig(path.as_deref()).context(way_out)?;
-        let choice = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
-        let config = Config::from_custom_kubeconfig(file, &choice).await.context(way_out)?;
+        let choice =
+            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        self.site(Config::from_custom_kubeconfig(file, &choice).await.context(way_out)?)
+    }
+
+    fn site(self, config: Config) -> anyhow::Result<Site> {
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
         Ok(Site { client: Client::try_from(config.clone())?, config, namespace })
     }

@@ -9,7 +9,7 @@ use muster_image::BuildOptions;
 use crate::places;
 
 const PACKED: &str = "muster-base-image";
-const AGENT: &str = "muster-agent";
+pub(crate) const AGENT: &str = "muster-agent";
 
 /// What InfraEnvs say meanwhile.
 pub(crate) const BUILDING: &str = "the base image is being built, which takes a few minutes, once";

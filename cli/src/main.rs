@@ -7,14 +7,18 @@ mod bmc;
 mod cluster;
 mod connection;
 mod console;
+mod demo;
 mod files;
 mod host;
 mod image;
 mod import;
 mod infra_env;
 mod iso;
+mod job;
+mod login;
 mod manifest;
 mod objects;
+mod oidc;
 mod output;
 mod places;
 mod pool;
@@ -62,6 +66,10 @@ struct Arguments {
 enum Command {
     /// Run the service.
     Serve(serve::Arguments),
+    /// Try Muster out: run a throwaway service with imaginary hosts and BMCs, and print its console's address.
+    Demo(demo::Arguments),
+    /// Sign in through the site's OpenID Connect provider, and write a kubeconfig for muster and kubectl.
+    Login(login::Arguments),
     /// Work with profiles, which say what to install.
     #[command(alias = "profiles")]
     Profile(profile::Arguments),
@@ -126,8 +134,14 @@ fn main() -> ExitCode {
         eprintln!("{error:#}");
         return ExitCode::FAILURE;
     }
+    if first == muster_service::CONSOLE_JOB {
+        return job::run(run_for_console).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let arguments = Arguments::parse();
-    let filter = EnvFilter::try_from_env("MUSTER_LOG").unwrap_or_else(|_| "muster=info".into());
+    // The demo's link must not scroll away.
+    let level =
+        if matches!(arguments.command, Command::Demo(_)) { "muster=error" } else { "muster=info" };
+    let filter = EnvFilter::try_from_env("MUSTER_LOG").unwrap_or_else(|_| level.into());
     let is_terminal = std::io::stderr().is_terminal();
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -160,6 +174,16 @@ fn main() -> ExitCode {
     }
 }
 
+fn run_for_console(arguments: Vec<String>) -> Result<(), String> {
+    let parsed = Arguments::try_parse_from(["muster".into()].into_iter().chain(arguments));
+    // What follows the first paragraph is advice for a terminal.
+    let complaint = |error: clap::Error| {
+        let text = error.to_string();
+        text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
+    };
+    run(parsed.map_err(complaint)?.command).map_err(|error| explain(&error))
+}
+
 /// The causes of `error`, each once, and without the dump that the API's client adds to its own.
 fn explain(error: &anyhow::Error) -> String {
     let mut causes = Vec::new();
@@ -184,6 +208,8 @@ fn run(command: Command) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = match command {
         Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
+        Command::Demo(arguments) => runtime.block_on(demo::run(arguments)),
+        Command::Login(arguments) => runtime.block_on(login::run(arguments)),
         Command::Manifest(arguments) => runtime.block_on(manifest::run(arguments)),
         Command::Status(connection) => runtime.block_on(status::run(connection)),
         Command::Backup(arguments) => runtime.block_on(backup::save(arguments)),

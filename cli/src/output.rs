@@ -39,6 +39,10 @@ impl Output {
 
 /// Unlike `print!`, it does not panic when the reader has gone.
 pub(crate) fn print(text: &str) -> anyhow::Result<()> {
+    if crate::job::current().is_some() {
+        crate::job::print(text);
+        return Ok(());
+    }
     let mut out = stdout();
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
 }

@@ -20,10 +20,18 @@ pub(crate) fn data() -> anyhow::Result<PathBuf> {
         .context("HOME is not set; name a folder with --data-dir")
 }
 
-/// The kubeconfig of a service that runs here with the default data folder, or as the package's unit.
+/// Where `muster login` keeps its kubeconfig.
+pub(crate) fn login() -> Option<PathBuf> {
+    Some(user_folder("XDG_CONFIG_HOME", ".config")?.join("kubeconfig"))
+}
+
+/// That kubeconfig, or else that of a service that runs here with the default data folder, or as the package's unit.
 pub(crate) fn local_kubeconfig() -> Option<PathBuf> {
     let folders = data().into_iter().chain(["/var/lib/muster".into()]);
-    folders.map(|folder| folder.join("kubeconfig")).find(|file| file.exists())
+    login()
+        .into_iter()
+        .chain(folders.map(|folder| folder.join("kubeconfig")))
+        .find(|file| file.exists())
 }
 
 pub(crate) fn cache() -> anyhow::Result<PathBuf> {

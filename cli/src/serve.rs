@@ -76,6 +76,8 @@ pub(crate) struct Arguments {
     /// Do not announce the service over mDNS; hosts then find it only at the address in their ISO
     #[arg(long)]
     no_mdns: bool,
+    #[command(flatten)]
+    oidc: crate::oidc::Flags,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -125,19 +127,23 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     options.max_control_planes = arguments.max_control_planes;
     options.control_plane_image = arguments.control_plane_image;
     options.mdns = !arguments.no_mdns;
+    options.oidc = arguments.oidc.settings()?;
 
     // Every waiting host holds a connection, and the usual soft limit is 1,024 files.
     rlimit::increase_nofile_limit(u64::MAX)?;
+    tokio::spawn(return_free_memory());
+    muster_service::serve(options, stop_signal()?).await
+}
+
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stop = async move {
+    Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-    };
-    tokio::spawn(return_free_memory());
-    muster_service::serve(options, stop).await
+    })
 }
 
 /// The allocator gives memory back only while it is being used, so an idle service would keep what a burst took.

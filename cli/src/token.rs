@@ -42,13 +42,13 @@ enum Command {
     List,
     /// Revoke a token at once.
     Revoke {
-        /// The token
+        /// The token, or oidc:NAME for every sign-in of a person
         name: String,
     },
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Role {
+pub(crate) enum Role {
     /// It changes nothing, and sees neither Secrets nor ISO URLs
     Viewer,
     /// It also runs hosts and pools
@@ -57,18 +57,21 @@ enum Role {
     Admin,
 }
 
+impl Role {
+    pub(crate) fn within(self, namespace: Option<String>) -> Grant {
+        let (is_read_only, is_operator) = (self == Self::Viewer, self == Self::Operator);
+        Grant { is_read_only, is_operator, namespace, expires: None }
+    }
+}
+
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // Whoever names a namespace here must not be handed a token for all of them.
     let named = arguments.connection.namespace.clone();
     let site = arguments.connection.open().await?;
     match arguments.command {
         Command::Create { name, role, read_only, expires, only_namespace, server } => {
-            let grant = Grant {
-                is_read_only: read_only || role == Role::Viewer,
-                is_operator: role == Role::Operator,
-                namespace: only_namespace.or(named),
-                expires,
-            };
+            let role = if read_only { Role::Viewer } else { role };
+            let grant = Grant { expires, ..role.within(only_namespace.or(named)) };
             let token = muster_service::create_token(&site.client, &name, &grant).await?;
             let certificates = site.config.root_cert.iter().flatten();
             let ca: String = certificates.map(|der| muster_service::pem(der)).collect();

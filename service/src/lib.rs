@@ -11,6 +11,7 @@ mod controllers;
 mod platform;
 mod serve;
 
+pub use api::console::jobs::{CONSOLE_JOB, Job, Upload};
 pub use api::control_plane_calls::control_plane_log;
 pub use api::rest::log::host_log;
 pub use api::{backup, manifest, operator, status};
@@ -21,8 +22,8 @@ pub use controllers::infra_envs::offline::{StockIso, stock_iso};
 pub use controllers::infra_envs::operator::{
     add_enrolment_token, agent_config, check_networks, revoke_enrolment_token, settled_infra_env,
 };
-pub use platform::access::Grant;
 pub use platform::access::tokens::{create_token, list_tokens, revoke_token};
+pub use platform::access::{Grant, Oidc, sign_in_challenge};
 pub use platform::audit::audit_records;
 pub use platform::k8s::{merge_patch, yaml};
 pub use platform::options::{Options, Storage};

@@ -9,6 +9,7 @@ use axum::routing::get;
 use axum_server::tls_rustls::RustlsConfig;
 use futures::future::LocalBoxFuture;
 
+use crate::api::console::jobs::Jobs;
 use crate::api::listeners::Listeners;
 use crate::api::{console, media, metrics, netboot, rest};
 use crate::controllers::control_planes::ControlPlanes;
@@ -16,8 +17,9 @@ use crate::controllers::hosts::Hosts;
 use crate::controllers::infra_envs::InfraEnvs;
 use crate::controllers::profiles::{self, ImageCache};
 use crate::controllers::{bare_metal, classifications, pools, releases, service_configs};
+use crate::platform::access::Provider;
 use crate::platform::backend::Backend;
-use crate::platform::options::Options;
+use crate::platform::options::{Options, Storage};
 use crate::platform::site::addresses::Addresses;
 use crate::platform::site::announcement::Announcement;
 use crate::platform::site::data_dir::DataDir;
@@ -32,6 +34,7 @@ const GRACE: Duration = Duration::from_secs(2);
 ///
 /// It starts this same program with the argument [`QUERY_WORKER`](crate::QUERY_WORKER), which must then call
 /// [`query_worker`](crate::query_worker), and likewise with [`CONFINED`](crate::CONFINED) for [`confined`](crate::confined).
+/// The console's forms work only in a program that takes [`CONSOLE_JOB`](crate::CONSOLE_JOB), as `muster` does.
 pub async fn serve(
     options: Options,
     stop: impl Future<Output = ()> + 'static,
@@ -49,6 +52,11 @@ fn boxed(
 }
 
 async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        options.oidc.is_none() || options.storage == Storage::Embedded,
+        "on a cluster, the cluster's own users sign in; leave out the --oidc flags"
+    );
+    let provider = options.oidc.clone().map(Provider::new).transpose()?;
     let (service, listeners, boot_sockets) = tokio::select! {
         started = Service::start(options) => started?,
         () = &mut stop => return Ok(()),
@@ -60,8 +68,14 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
     let (operators, namespace) =
         (Arc::clone(&backend.operators), service.options.rest_namespace.clone());
     let site = Arc::new(rest::Site { hosts: Arc::clone(hosts), operators, namespace });
+    let (cluster, url, authorities) =
+        (backend.cluster.clone(), addresses.local.clone(), Arc::clone(trust));
+    let jobs = Jobs::new(move || {
+        let own = || kubeconfig::own_cluster(&url, &authorities.authority().certificate_pem);
+        cluster.clone().unwrap_or_else(own)
+    });
     let routes = rest::routes(Arc::clone(&site), Arc::clone(&service.planes))
-        .merge(console::routes(site))
+        .merge(console::routes(site, jobs, provider))
         .merge(backend.routes())
         .merge(metrics::routes(
             Arc::clone(hosts),

@@ -53,7 +53,7 @@ fn the_manuals_steps_patch_a_rack_across_a_restart_of_the_service() {
     assert_eq!(installs(&site), first);
 
     let mut page = Page::open(&site, "docs/patching.md");
-    page.let_stand("debian-13.2", "next")
+    page.let_stand("debian-next", "next")
         .let_stand("worker-3", "sim-2")
         .let_stand("unavailable 3", "unavailable 2");
     page.take("profile create");

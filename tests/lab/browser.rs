@@ -109,8 +109,25 @@ impl Browser {
     #[track_caller]
     pub fn fill(&self, name: &str, text: &str) {
         eventually(|| self.control(name));
-        self.run(&format!("{FINDER} found.focus(); found.select?.()"), name);
+        self.run(&format!("{FINDER} found.blur(); found.focus(); found.select?.()"), name);
         self.press(text);
+    }
+
+    #[track_caller]
+    pub fn upload(&self, name: &str, file: &std::path::Path) {
+        eventually(|| {
+            self.post(&format!("element/{}/value", self.control(name)?), json!({"text": file}))
+        });
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": true});
+        self.post(
+            "goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}),
+        )
+        .unwrap();
     }
 
     /// Puts `text` where the focus is, all at once.

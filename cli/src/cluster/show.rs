@@ -2,7 +2,8 @@
 
 use kube::ResourceExt;
 use kube::api::ListParams;
-use muster_assisted_api::resources::{Condition, HostedCluster, NodePool};
+use muster_assisted_api::resources::{HostedCluster, NodePool};
+use muster_lifecycle::operator::cluster::{kind, state, version};
 use serde_json::json;
 
 use crate::connection::Site;
@@ -57,30 +58,4 @@ pub(super) async fn describe(site: &Site, name: &str, output: Output) -> anyhow:
         parts.push(pool::describe(site, pool).await?.0);
     }
     output.print(&json!({"cluster": cluster, "pools": pools}), |_| parts.join("\n"))
-}
-
-fn kind(cluster: &HostedCluster) -> String {
-    match (cluster.is_hosted(), cluster.spec.distribution.name()) {
-        (true, _) => "hosted".into(),
-        (false, name) if cluster.is_own() => format!("{name} on its servers"),
-        (false, name) => format!("existing {name}"),
-    }
-}
-
-fn version(cluster: &HostedCluster) -> String {
-    let hosted = cluster.control_plane().map(|it| it.version.clone());
-    hosted.or_else(|| cluster.status.as_ref()?.version.clone()).unwrap_or_default()
-}
-
-fn state(cluster: &HostedCluster) -> String {
-    let conditions = cluster.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let remark = cluster.control_plane().map(|it| &it.message).filter(|it| !it.is_empty());
-    match (Condition::find(conditions, "Available"), remark) {
-        (Some(available), Some(remark)) if available.is_true() => {
-            format!("Available, but {remark}")
-        }
-        (Some(available), None) if available.is_true() => "Available".into(),
-        (Some(available), _) => format!("Not available: {}", available.message),
-        (None, _) => "The service has not taken it up".into(),
-    }
 }

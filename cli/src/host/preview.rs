@@ -43,6 +43,7 @@ pub(super) fn text(proposal: &Proposal) -> String {
         Some(_) => add("RESTARTS", "the machine into the ISO, after asking it to shut down".into()),
         None => {}
     }
+    proposal.notes.iter().for_each(|note| add("note", words::sentence(note)));
     proposal.waits.iter().for_each(|wait| add("waits", words::sentence(wait)));
     format!("{}\n{}", words::name(&proposal.host), indented(&table::headless(rows)))
 }

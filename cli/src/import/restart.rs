@@ -3,7 +3,6 @@
 //! The service reads the BMCs, not this program: it is on their network, and it remembers a refused password.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{IsTerminal, stdin};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -93,7 +92,7 @@ impl Consent {
     pub(super) fn of(restart_running: bool, yes: bool) -> Self {
         match restart_running {
             true => Self::Given,
-            false if !yes && stdin().is_terminal() => Self::Asked,
+            false if !yes && ask::is_attended() => Self::Asked,
             false => Self::Withheld,
         }
     }
@@ -114,7 +113,7 @@ pub(super) async fn offer(
         let bmc = host.spec.bmc.clone().unwrap_or_default().address;
         [host.name_any(), host.boot_mac().unwrap_or_default(), bmc]
     });
-
+    crate::job::change_subject();
     print(
         "\nThese are running, and may be in use. Restarting them into the ISO cuts their power:\n",
     )?;

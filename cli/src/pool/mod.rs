@@ -72,7 +72,7 @@ enum Command {
     },
     /// Reimage a pool's outdated hosts, a few at a time. It shows which disks are erased, and asks.
     #[command(after_help = "Examples:
-  muster pool rollout edge --profile debian-13.2 --max-unavailable 3
+  muster pool rollout edge --profile debian-next --max-unavailable 3
   muster pool rollout edge --pause
   muster pool rollout edge --undo")]
     Rollout(rollout::Arguments),

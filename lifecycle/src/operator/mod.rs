@@ -1,5 +1,6 @@
 //! What the command line and the console show of hosts, and what an operator's decision would do.
 
+pub mod cluster;
 mod disk_view;
 mod forecast;
 mod installing;

@@ -1,12 +1,13 @@
 //! What the console's lists show of each kind. Its `types.d.ts` has the same shapes.
 
 use crate::Profile;
-use crate::operator::{HostSummary, Switch, power_patch, roll_call, switch_deadline};
+use crate::operator::{HostSummary, Switch, cluster, power_patch, roll_call, switch_deadline};
 use kube::ResourceExt;
 use kube::core::Selector;
 use muster_assisted_api::bare_metal::REBOOT;
 use muster_assisted_api::resources::{
-    Agent, BareMetalHost, Condition, InfraEnv, InstallProfile, LocalReference, NodePool, labels,
+    Agent, BareMetalHost, Condition, HostedCluster, InfraEnv, InstallProfile, KubernetesRelease,
+    LocalReference, NodePool, labels,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -50,8 +51,49 @@ impl Listed for InstallProfile {
     const LIST: &str = "profiles";
 
     fn row(&self) -> impl Serialize {
-        let problem = Profile::of(self).image.err();
-        json!({"namespace": self.namespace(), "name": self.name_any(), "problem": problem})
+        let profile = Profile::of(self);
+        let conditions = self.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        json!({
+            "namespace": self.namespace(),
+            "name": self.name_any(),
+            // The rest of a URL may hold a login.
+            "file": self.spec.image.url.split('?').next().and_then(|it| it.rsplit('/').next()),
+            "firstBoot": self.spec.first_boot,
+            "hasResident": self.spec.resident == Some(true),
+            "objection": crate::first_boot_objection(&profile),
+            "problem": profile.image.err(),
+            "ready": Condition::find(conditions, "Ready"),
+        })
+    }
+}
+
+impl Listed for HostedCluster {
+    const LIST: &str = "clusters";
+
+    fn row(&self) -> impl Serialize {
+        let url = self.control_plane().map(|it| &it.url).filter(|url| !url.is_empty());
+        json!({
+            "namespace": self.namespace(),
+            "name": self.name_any(),
+            "kind": cluster::kind(self),
+            "version": cluster::version(self),
+            "state": cluster::state(self),
+            "release": self.release(),
+            "address": url.or(self.spec.api_server_address.as_ref()),
+        })
+    }
+}
+
+impl Listed for KubernetesRelease {
+    const LIST: &str = "releases";
+
+    fn row(&self) -> impl Serialize {
+        json!({
+            "name": self.name_any(),
+            "distribution": self.spec.distribution.name(),
+            "version": self.status.as_ref().map(|status| &status.version),
+            "problem": crate::clusters::release::ready(self).err().map(|why| why.0),
+        })
     }
 }
 
@@ -75,6 +117,7 @@ impl Listed for NodePool {
             "unfit": status.unfit,
             "updatedNodes": status.updated_replicas,
             "rollout": status.rollout,
+            "isPaused": self.spec.paused_until.is_some(),
             "withheldRepair": status.withheld_repair,
         })
     }

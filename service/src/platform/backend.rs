@@ -30,6 +30,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub(crate) struct Backend {
     pub(crate) client: Client,
     pub(crate) operators: Arc<Operators>,
+    /// The way to the API in a kubeconfig's terms, unless this service serves it.
+    pub(crate) cluster: Option<serde_json::Value>,
     kind: Kind,
 }
 
@@ -57,6 +59,7 @@ impl Backend {
             MapFutureLayer::new(
                 |answer| async move { tokio::time::timeout(PATIENCE, answer).await? },
             );
+        let cluster = Some(site::kubeconfig::cluster_of(&config));
         let client = ClientBuilder::try_from(config)?.with_layer(&impatient).build();
         let ownership = Ownership::read(&client).await?;
         ownership.check()?.iter().for_each(|remark| tracing::warn!("{remark}"));
@@ -64,6 +67,7 @@ impl Backend {
         Ok(Self {
             client,
             operators,
+            cluster,
             kind: Kind::Cluster { ownership, is_in_pod: *storage == Storage::Pod },
         })
     }
@@ -89,7 +93,7 @@ impl Backend {
         site::witness::suspend_if_copied(folder, &client).await?;
         let admin_token = access::tokens::admin_token(&client).await?;
         let operators = Arc::new(Operators::Tokens(client.clone(), store.clone()));
-        Ok(Self { client, operators, kind: Kind::Embedded { store, admin_token } })
+        Ok(Self { client, operators, cluster: None, kind: Kind::Embedded { store, admin_token } })
     }
 
     /// The address of the pod's load balancer. A pod's own would die with it, and differs between replicas.

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use crate::platform::access::Oidc;
+
 /// Where objects are kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Storage {
@@ -58,6 +60,8 @@ pub struct Options {
     pub control_plane_image: Option<String>,
     /// Whether to announce the service over mDNS, on the interfaces that `listen` covers.
     pub mdns: bool,
+    /// The provider that people sign in through, if any.
+    pub oidc: Option<Oidc>,
 }
 
 impl Options {
@@ -99,6 +103,7 @@ impl Options {
             max_control_planes: Self::MAX_CONTROL_PLANES,
             control_plane_image: None,
             mdns: true,
+            oidc: None,
         }
     }
 }

@@ -14,7 +14,7 @@ fn a_host_goes_from_appearing_to_done_by_keyboard_alone() {
     browser.await_text("h1", "Sign in");
     browser.paste(&std::fs::read_to_string(site.path("data/kubeconfig")).unwrap());
     browser.press(key::ENTER);
-    browser.await_text("main", "muster infraenv create");
+    browser.await_text("main", "Make an InfraEnv");
 
     let _hosts = populate(&site, "--hosts 1 --write-seconds 3");
     browser.await_text("tbody", "Needs approval");

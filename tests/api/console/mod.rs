@@ -1,6 +1,7 @@
 //! The web console, in a real browser.
 
 mod deciding;
+mod forms;
 mod lists;
 mod power;
 mod rights;

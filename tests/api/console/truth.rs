@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{admin_token, console};
+use crate::api::bare_metal::Rack;
 use crate::api::operators::Operator;
 use crate::api::populated;
 use crate::lab::{Browser, SERVICE, key};
@@ -93,5 +94,33 @@ fn what_a_token_may_not_see_is_not_said_to_be_absent() {
     {
         browser.click(page);
         browser.await_text("main", &format!("No {kind} that this token may see"));
+    }
+}
+
+#[test]
+fn a_phone_shows_every_button_and_an_install_one_percentage() {
+    let rack = Rack::new(|_| {});
+    rack.create(|_| {});
+    let browser = console(&rack.site);
+    let waiting = "({bmc: 'a', isOn: false, wantsPower: true, whyMissing: 'It is off'})";
+    assert_eq!(
+        evaluate(&browser, "views/machines", &format!("it.powerBadge({waiting}).children[0]")),
+        "Switching on"
+    );
+    rack.await_truth(|truth| truth.running);
+    let _host =
+        rack.site.simulate("host", &rack.site.config("lab"), "--hosts 1 --write-seconds 600");
+    browser.click("worker-0");
+    let card = browser.await_text("[aria-label=Install]", "%");
+    assert_eq!(card.matches('%').count(), 1, "{card}");
+
+    browser.resize(375, 700);
+    for (page, last) in
+        [("Expected", "Switch off…"), ("InfraEnvs", "Delete…"), ("Profiles", "Delete…")]
+    {
+        browser.go(&format!("/console/#/{}", page.to_lowercase()));
+        browser.await_text("main", last);
+        let cut = "return [...document.querySelectorAll('main button')].filter((it) => it.getBoundingClientRect().right > 375).length";
+        assert_eq!(browser.run(cut, ""), 0, "{page}");
     }
 }

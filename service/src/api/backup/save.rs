@@ -94,6 +94,7 @@ pub async fn save_with_report(client: &Client, output: impl Write) -> anyhow::Re
     let is_wanted = |secret: &DynamicObject| match k8s::secret_purpose(secret) {
         // A restore stops every install.
         Some(frozen::PURPOSE) => false,
+        Some(tokens::SESSION) => false,
         Some(tokens::PURPOSE) => tokens::name_of(&secret.name_any()).is_some(),
         Some(_) => true,
         None => takes_all || secrets.contains(&k8s::address(secret)),

@@ -9,14 +9,15 @@ macro_rules! embedded {
 }
 
 const FILES: &[(&str, &str)] = embedded![
-    "api.js" "dom.js" "feed.js" "format.js" "keyboard.js" "logo.svg" "main.js" "redraw.js"
-    "route.js" "search.js" "session.js" "terms.js" "watched-host.js"
-    "dialogs/decision.js" "dialogs/frame.js" "dialogs/power.js" "dialogs/proposal.js"
+    "api.js" "dom.js" "download.js" "feed.js" "format.js" "keyboard.js" "logo.svg" "main.js"
+    "provider.js" "redraw.js" "route.js" "search.js" "session.js" "terms.js" "watched-host.js"
+    "dialogs/cluster-forms.js" "dialogs/decision.js" "dialogs/form.js" "dialogs/frame.js"
+    "dialogs/power.js" "dialogs/printed.js" "dialogs/proposal.js" "dialogs/site-forms.js"
     "dialogs/wishes.js"
     "styles/base.css" "styles/host.css" "styles/layout.css" "styles/parts.css"
-    "views/disk.js" "views/hardware.js" "views/health.js" "views/history.js" "views/host.js"
-    "views/hosts.js"
-    "views/infra-envs.js" "views/list.js" "views/machines.js" "views/parts.js" "views/pools.js"
+    "views/arranging.js" "views/audit.js" "views/clusters.js" "views/disk.js" "views/hardware.js"
+    "views/health.js" "views/history.js" "views/host.js" "views/hosts.js" "views/infra-envs.js"
+    "views/list.js" "views/machines.js" "views/parts.js" "views/pools.js" "views/profiles.js"
     "views/shell.js" "views/sign-in.js" "views/standing.js" "views/welcome.js"
 ];
 

@@ -1,5 +1,6 @@
 //! Approving, retrying, reinstalling, retiring and withdrawing: first a preview, and then only what the preview showed.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
@@ -15,6 +16,7 @@ use super::host;
 use crate::api::operator;
 use crate::api::rest::error::{self, Body};
 use crate::api::rest::{ApiError, Bearer};
+use crate::platform::k8s;
 
 const MAX_HOSTS: usize = 100;
 
@@ -75,7 +77,10 @@ impl Decision {
 }
 
 fn refusal(error: anyhow::Error) -> Value {
-    json!({"refusal": format!("{error:#}")})
+    let is_ours = |cause: &&(dyn Error + 'static)| !cause.is::<kube::Error>();
+    let own = error.chain().take_while(is_ours).map(ToString::to_string);
+    let causes = own.chain(error.chain().find(|it| !is_ours(it)).map(k8s::cause));
+    json!({"refusal": Vec::from_iter(causes).join(": ")})
 }
 
 /// For each host in turn, a proposal or a refusal.

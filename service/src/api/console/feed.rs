@@ -10,9 +10,10 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
-use muster_assisted_api::resources::{Agent, BareMetalHost, InfraEnv, NodePool};
+use muster_assisted_api::resources::{
+    Agent, BareMetalHost, HostedCluster, InfraEnv, InstallProfile, NodePool,
+};
 use muster_lifecycle::operator::roll_call;
 use muster_lifecycle::operator::rows::Listed;
 use serde::Serialize;
@@ -59,6 +60,8 @@ impl Sources {
         platform.profiles.changes.add(&changed, wake);
         platform.bare_metal_hosts.changes.add(&changed, wake);
         platform.pools.changes.add(&changed, wake);
+        platform.hosted_clusters.changes.add(&changed, wake);
+        platform.releases.changes.add(&changed, wake);
         let places = Arc::new(Semaphore::new(MAX_FEEDS));
         Arc::new(Self { hosts, changed, places, make_room: Notify::new() })
     }
@@ -150,7 +153,9 @@ impl Feed {
         let hosts = &sources.hosts;
         self.update(hosts.platform.infra_envs.all()).await?;
         self.update(hosts.platform.profiles.all()).await?;
-        self.update(hosts.platform.pools.all()).await?;
+        self.update(hosts.platform.releases.all()).await?;
+        self.update(hosts.platform.hosted_clusters.all()).await?;
+        let pools = self.update(hosts.platform.pools.all()).await?;
         let machines = self.update(hosts.platform.bare_metal_hosts.all()).await?;
         let agents = self.update(hosts.agents()).await?;
         // Where it may not see the Agents, every machine would count as missing.
@@ -164,9 +169,14 @@ impl Feed {
         let overview = json!({
             "mayDecideIn": self.rights.namespaces::<Agent>("patch", &agents).await?,
             "maySwitchIn": self.rights.namespaces::<BareMetalHost>("patch", &machines).await?,
+            "mayScaleIn": self.rights.namespaces::<NodePool>("patch", &pools).await?,
+            "home": self.rights.bearer.home(),
+            "user": self.rights.bearer.actor.admitted.name,
             "seesEveryHost": self.rights.allow::<Agent>("list", "").await?,
             "seesEvery": {
                 "pools": self.rights.allow::<NodePool>("list", "").await?,
+                "clusters": self.rights.allow::<HostedCluster>("list", "").await?,
+                "profiles": self.rights.allow::<InstallProfile>("list", "").await?,
                 "machines": self.rights.allow::<BareMetalHost>("list", "").await?,
                 "infraEnvs": self.rights.allow::<InfraEnv>("list", "").await?,
             },
@@ -186,7 +196,7 @@ impl Feed {
     /// Sends what the browser lacks of the objects that it may see, and gives those.
     async fn update<K>(&mut self, all: Vec<Arc<K>>) -> Result<Vec<Arc<K>>, ApiError>
     where
-        K: Listed + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Listed + Resource<DynamicType = ()>,
     {
         let objects = self.rights.visible(all).await?;
         let (news, gone) = differences(self.sent.entry(K::LIST).or_default(), &objects);

@@ -1,11 +1,14 @@
 //! The web console: its files, and the routes that they call with the operator's token.
 
 mod assets;
+mod commands;
 mod decisions;
 mod feed;
 mod host;
+pub(crate) mod jobs;
 mod power;
 mod rights;
+mod sign_in;
 
 use std::sync::Arc;
 
@@ -16,6 +19,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Router};
 
 use crate::api::rest::{self, Site};
+use crate::platform::access::Provider;
 
 /// The field manager of what an operator changes here.
 const MANAGER: &str = "muster-console";
@@ -26,7 +30,8 @@ const HOME: &str = "/console/";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
-pub(crate) fn routes(site: Arc<Site>) -> Router {
+pub(crate) fn routes(site: Arc<Site>, jobs: Arc<jobs::Jobs>, provider: Option<Provider>) -> Router {
+    let sign_in = sign_in::routes(provider, site.hosts.platform.client.clone());
     let sources = feed::Sources::follow(Arc::clone(&site.hosts));
     let inside = |path: &str| format!("{HOME}api/namespaces/{{namespace}}/{path}");
     let go_home = || get(async || Redirect::temporary(HOME));
@@ -42,8 +47,10 @@ pub(crate) fn routes(site: Arc<Site>) -> Router {
         .route(&inside("previews"), post(decisions::preview))
         .route(&inside("decisions"), post(decisions::confirm))
         .route(&inside("machines/{name}/power"), post(power::switch))
-        .with_state(site)
+        .merge(sign_in.with_state(()))
         .route_layer(map_request(rest::body::bound))
+        .route(&format!("{HOME}api/forms/{{form}}"), post(jobs::run).layer(Extension(jobs)))
+        .with_state(site)
         .route_layer(map_response(protect))
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
 
 use crate::api::rest::{ApiError, Bearer};
@@ -30,7 +29,7 @@ impl Rights {
         mut objects: Vec<Arc<K>>,
     ) -> Result<Vec<Arc<K>>, ApiError>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Resource<DynamicType = ()>,
     {
         let open = self.namespaces::<K>("list", &objects).await?;
         objects.retain(|object| open.contains(namespace(&**object)));
@@ -44,7 +43,7 @@ impl Rights {
         objects: &[Arc<impl Resource>],
     ) -> Result<BTreeSet<String>, ApiError>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Resource<DynamicType = ()>,
     {
         let (mut all, mut open) = (BTreeSet::new(), BTreeSet::new());
         all.extend(objects.iter().map(|object| namespace(&**object)));
@@ -62,7 +61,7 @@ impl Rights {
         namespace: &str,
     ) -> Result<bool, ApiError>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Resource<DynamicType = ()>,
     {
         let question = (verb, K::plural(&()).into_owned(), namespace.to_owned());
         if let Some(answer) = self.answers.get(&question) {

@@ -1,13 +1,14 @@
 //! An operator's changes on the embedded store. Each is judged, and stored together with its record in the audit log.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::extract::ConnectInfo;
-use axum::http::{Extensions, Request};
+use axum::http::{Extensions, HeaderMap, Request};
 use jiff::Timestamp;
 use kube::Client;
 use kube::client::Body;
+use muster_assisted_api::config::Secret;
 use muster_assisted_api::resources::{AuditRecord, AuditRecordSpec};
 use muster_kube_store::{Change, Reviewer};
 use muster_lifecycle::audit;
@@ -19,6 +20,9 @@ use super::{Admitted, Operators};
 /// These are logs themselves.
 const UNRECORDED: [&str; 2] = ["auditrecords", "events"];
 
+const FORWARDED: &str = "muster-forwarded-for";
+static FORWARDING_KEY: LazyLock<Secret> = LazyLock::new(Secret::generate);
+
 /// Who makes a request, and from where.
 pub(crate) struct Actor {
     pub(crate) admitted: Admitted,
@@ -26,10 +30,19 @@ pub(crate) struct Actor {
 }
 
 impl Actor {
-    pub(crate) fn new(admitted: Admitted, request: &Extensions) -> Arc<Self> {
+    pub(crate) fn new(admitted: Admitted, headers: &HeaderMap, request: &Extensions) -> Arc<Self> {
+        let forwarded = headers.get(FORWARDED).and_then(|it| it.to_str().ok()?.split_once(' '));
+        let forwarded =
+            forwarded.filter(|(key, _)| Secret::new(*key).hash() == FORWARDING_KEY.hash());
         let peer = request.get::<ConnectInfo<SocketAddr>>();
-        let address = peer.map(|it| it.ip().to_canonical().to_string()).unwrap_or_default();
+        let peer = peer.map(|it| it.ip().to_canonical().to_string());
+        let address = forwarded.map(|(_, address)| address.into()).or(peer).unwrap_or_default();
         Arc::new(Self { admitted, address })
+    }
+
+    /// The header by which a child of the service, which acts for this operator, is recorded with the operator's address.
+    pub(crate) fn forwarding(&self) -> (String, String) {
+        (FORWARDED.into(), format!("{} {}", FORWARDING_KEY.expose(), self.address))
     }
 
     /// The client for what the service changes on this operator's word.

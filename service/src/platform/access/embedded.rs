@@ -47,7 +47,7 @@ async fn guard(
         .await?;
     let sees_secrets = admitted.grant.sees_secrets();
     request.extensions_mut().insert(User(admitted.name.clone()));
-    let actor: Arc<dyn Reviewer> = Actor::new(admitted, request.extensions());
+    let actor: Arc<dyn Reviewer> = Actor::new(admitted, &headers, request.extensions());
     request.extensions_mut().insert(actor);
 
     let (head, body) = next.run(request).await.into_parts();

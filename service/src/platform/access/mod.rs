@@ -3,6 +3,7 @@
 mod actor;
 mod embedded;
 mod grant;
+mod oidc;
 mod reviews;
 pub(crate) mod tokens;
 
@@ -15,6 +16,8 @@ pub(crate) use grant::{Ask, OPERATED, SECRET_BEARING};
 use kube::Client;
 use muster_assisted_api::config::Secret;
 use muster_kube_store::Store;
+pub(crate) use oidc::Provider;
+pub use oidc::{Oidc, sign_in_challenge};
 
 use crate::platform::k8s;
 use crate::platform::limits::Rate;
@@ -86,7 +89,9 @@ impl Operators {
                 let (name, grant) =
                     tokens::look_up(client, &token).await?.ok_or_else(Refusal::unknown)?;
                 if let Some(time) = grant.expires.filter(|time| *time <= k8s::now()) {
-                    let cause = format!("the token {name} expired at {time}; ask for a new one");
+                    let way_out =
+                        if name.contains(':') { "run `muster login`" } else { "ask for a new one" };
+                    let cause = format!("the token {name} expired at {time}; {way_out}");
                     return Err(Refusal { status: StatusCode::UNAUTHORIZED, cause });
                 }
                 ask.map_or(Ok(()), |ask| grant.check(&ask))

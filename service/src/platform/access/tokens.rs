@@ -1,17 +1,26 @@
 //! Operators' tokens on the embedded store. Each is `NAME.RANDOM`, and has a Secret that holds its hash.
 
+use std::cmp::Reverse;
+
 use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
-use kube::Client;
 use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::{Client, ResourceExt};
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::text::is_name;
+use uuid::Uuid;
 
 use super::Grant;
 use crate::platform::k8s::{self, secret_entry};
 use crate::platform::site;
 
 pub(crate) const PURPOSE: &str = "operator";
+
+/// The purpose of a token that a sign-in has made. Unlike the others, it is in no backup.
+pub(crate) const SESSION: &str = "session";
+
+/// A person's next sign-in ends their oldest.
+const MAX_SESSIONS: usize = 20;
 
 /// The token in the data folder's kubeconfig. Its Secret holds the token itself, so that the file can be written again.
 const ADMIN: &str = "admin";
@@ -25,8 +34,9 @@ pub(crate) fn name_of(secret_name: &str) -> Option<&str> {
     secret_name.strip_prefix("muster-")?.strip_suffix("-token").filter(|name| *name != ADMIN)
 }
 
-fn mint(name: &str, grant: &Grant) -> (Secret, SecretObject) {
-    let token = Secret::new(format!("{name}.{}", Secret::generate().expose()));
+/// `id` begins the token, and finds its Secret.
+fn mint(purpose: &str, id: &str, name: &str, grant: &Grant) -> (Secret, SecretObject) {
+    let token = Secret::new(format!("{id}.{}", Secret::generate().expose()));
     let access = match grant.role() {
         "viewer" => "read",
         "admin" => "write",
@@ -38,7 +48,7 @@ fn mint(name: &str, grant: &Grant) -> (Secret, SecretObject) {
         vec![("name", name), ("hash", &hash), ("access", access), ("namespace", namespace)];
     entries.extend(expires.as_deref().map(|time| ("expires", time)));
     entries.extend((name == ADMIN).then_some(("token", token.expose())));
-    let secret = k8s::new_secret(secret_name(name), PURPOSE, &entries);
+    let secret = k8s::new_secret(secret_name(id), purpose, &entries);
     (token, secret)
 }
 
@@ -56,7 +66,7 @@ fn read(secret: &SecretObject) -> anyhow::Result<(String, Grant)> {
 
 /// The administrator's token, made if there is none.
 pub(crate) async fn admin_token(client: &Client) -> anyhow::Result<Secret> {
-    let make = || Ok(mint(ADMIN, &Grant::default()).1);
+    let make = || Ok(mint(PURPOSE, ADMIN, ADMIN, &Grant::default()).1);
     let secret = k8s::ensure_secret(&site::secrets(client), &secret_name(ADMIN), make).await;
     Ok(Secret::new(secret_entry(&secret.context("cannot load the operator's token")?, "token")?))
 }
@@ -83,21 +93,29 @@ async fn ensure_embedded(client: &Client) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn check_name(text: &str) -> anyhow::Result<()> {
+    ensure!(
+        is_name(text),
+        "{text:?} is not a name; use up to 63 lower-case letters, digits and inner '-'"
+    );
+    Ok(())
+}
+
+pub(super) fn check_confinement(grant: &Grant) -> anyhow::Result<()> {
+    let Some(namespace) = &grant.namespace else { return Ok(()) };
+    ensure!(
+        namespace != site::NAMESPACE,
+        "{namespace} holds the site's CA and every token, so that would confine nothing; choose another namespace"
+    );
+    check_name(namespace)
+}
+
 /// Makes an operator's token. It cannot be read again.
 pub async fn create_token(client: &Client, name: &str, grant: &Grant) -> anyhow::Result<Secret> {
     ensure_embedded(client).await?;
-    for text in std::iter::once(name).chain(grant.namespace.as_deref()) {
-        ensure!(
-            is_name(text),
-            "{text:?} is not a name; use up to 63 lower-case letters, digits and inner '-'"
-        );
-    }
-    ensure!(
-        grant.namespace.as_deref() != Some(site::NAMESPACE),
-        "{} holds the site's CA and every token, so that would confine nothing; choose another namespace",
-        site::NAMESPACE
-    );
-    let (token, secret) = mint(name, grant);
+    check_name(name)?;
+    check_confinement(grant)?;
+    let (token, secret) = mint(PURPOSE, name, name, grant);
     match site::secrets(client).create(&PostParams::default(), &secret).await {
         Err(error) if k8s::has_code(&error, 409) => {
             bail!("there is a token named {name}; revoke it, or choose another name")
@@ -106,14 +124,45 @@ pub async fn create_token(client: &Client, name: &str, grant: &Grant) -> anyhow:
     }
 }
 
-/// Every operator's token, by name.
-pub async fn list_tokens(client: &Client) -> anyhow::Result<Vec<(String, Grant)>> {
-    ensure_embedded(client).await?;
-    let selection = ListParams::default().labels(&format!("{}={PURPOSE}", k8s::SECRET_LABEL));
-    site::secrets(client).list(&selection).await?.iter().map(read).collect()
+/// Makes the token of a person who has signed in, and deletes those of sign-ins that are over.
+pub(crate) async fn create_session(
+    client: &Client,
+    name: &str,
+    grant: &Grant,
+) -> anyhow::Result<Secret> {
+    let (api, mut own) = (site::secrets(client), 0);
+    let mut sessions = stored(client, SESSION).await?;
+    sessions.sort_by_key(|(_, (_, grant))| Reverse(grant.expires));
+    for (secret, (holder, grant)) in sessions {
+        own += usize::from(holder == name);
+        if grant.expires <= Some(k8s::now()) || (holder == name && own >= MAX_SESSIONS) {
+            // Another sign-in may have deleted it.
+            let _ = api.delete(&secret, &DeleteParams::default()).await;
+        }
+    }
+    let (token, secret) = mint(SESSION, &format!("oidc-{}", Uuid::new_v4().simple()), name, grant);
+    api.create(&PostParams::default(), &secret).await?;
+    Ok(token)
 }
 
-/// Revokes an operator's token. Its open watches end within a second.
+/// The tokens with one of `purposes`, each with the name of its Secret.
+async fn stored(client: &Client, purposes: &str) -> anyhow::Result<Vec<(String, (String, Grant))>> {
+    let selection = ListParams::default().labels(&format!("{} in ({purposes})", k8s::SECRET_LABEL));
+    let secrets = site::secrets(client).list(&selection).await?;
+    secrets.iter().map(|secret| Ok((secret.name_any(), read(secret)?))).collect()
+}
+
+async fn all(client: &Client) -> anyhow::Result<Vec<(String, (String, Grant))>> {
+    ensure_embedded(client).await?;
+    stored(client, &format!("{PURPOSE},{SESSION}")).await
+}
+
+/// Every operator's token, by name.
+pub async fn list_tokens(client: &Client) -> anyhow::Result<Vec<(String, Grant)>> {
+    Ok(all(client).await?.into_iter().map(|(_, token)| token).collect())
+}
+
+/// Revokes an operator's token, or all of a person who has signed in. Its open watches end within a second.
 pub async fn revoke_token(client: &Client, name: &str) -> anyhow::Result<()> {
     ensure!(
         name != ADMIN,
@@ -121,8 +170,11 @@ pub async fn revoke_token(client: &Client, name: &str) -> anyhow::Result<()> {
         site::NAMESPACE,
         secret_name(ADMIN)
     );
-    let is_known = list_tokens(client).await?.iter().any(|(known, _)| known == name);
-    ensure!(is_known, "there is no token named {name}; `muster token list` shows them");
-    site::secrets(client).delete(&secret_name(name), &DeleteParams::default()).await?;
+    let mut tokens = all(client).await?;
+    tokens.retain(|(_, (known, _))| known == name);
+    ensure!(!tokens.is_empty(), "there is no token named {name}; `muster token list` shows them");
+    for (secret, _) in tokens {
+        site::secrets(client).delete(&secret, &DeleteParams::default()).await?;
+    }
     Ok(())
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::config::{Kubeconfig, KubeconfigError};
+use kube::config::{Config, Kubeconfig, KubeconfigError};
 use muster_assisted_api::config::{SITE_NAME, Secret};
 use serde_json::{Value, json};
 
 use super::data_dir::DataDir;
+use super::pki::pem;
 
 const FILE: &str = "kubeconfig";
 
@@ -21,13 +22,29 @@ pub fn kubeconfig(
 ) -> anyhow::Result<String> {
     let user =
         format!("muster-{}", token.expose().split_once('.').map_or("user", |(name, _)| name));
-    // Every certificate has the fixed name, so the service may be dialled by any name or address.
-    let cluster = json!({
+    render("muster", own_cluster(server, ca), (&user, json!({"token": token})), namespace)
+}
+
+/// Every certificate has the fixed name, so the service may be dialled by any name or address.
+pub(crate) fn own_cluster(server: &str, ca: &str) -> Value {
+    json!({
         "server": server,
         "tls-server-name": SITE_NAME,
         "certificate-authority-data": BASE64_STANDARD.encode(ca),
-    });
-    render("muster", cluster, (&user, json!({"token": token})), namespace)
+    })
+}
+
+/// The `cluster` of a kubeconfig that leads where `config` does.
+pub(crate) fn cluster_of(config: &Config) -> Value {
+    let roots =
+        config.root_cert.as_ref().map(|all| String::from_iter(all.iter().map(|der| pem(der))));
+    json!({
+        "server": config.cluster_url.to_string(),
+        "tls-server-name": config.tls_server_name,
+        "insecure-skip-tls-verify": config.accept_invalid_certs,
+        "certificate-authority": config.root_cert_file,
+        "certificate-authority-data": roots.map(|pem| BASE64_STANDARD.encode(pem)),
+    })
 }
 
 /// A kubeconfig with one context, which has the cluster's name.

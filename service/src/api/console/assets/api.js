@@ -50,6 +50,16 @@ export async function request(route, signal, body) {
  * @param {unknown} [body]
  * @returns {Promise<T>}
  */
-export async function ask(route, body) {
-  return (await request(route, AbortSignal.timeout(PATIENCE), body)).json();
+export async function ask(route, body, patience = PATIENCE) {
+  return (await request(route, AbortSignal.timeout(patience), body)).json();
+}
+
+/** @type {(form: string, filled: Filled) => Promise<Answer>} The service gives up on a form before this does. */
+export const submit = (form, filled) => ask(path("forms", form), filled, 5 * PATIENCE);
+
+/** @type {(form: string, filled: Filled) => Promise<string>} What a form that only reads has printed. */
+export async function outputOf(form, filled) {
+  const { output, error } = await submit(form, filled);
+  if (error) throw new Refusal(400, error);
+  return output;
 }

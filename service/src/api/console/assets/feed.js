@@ -8,7 +8,7 @@ import { redraw } from "./redraw.js";
 const [SILENCE, RETRY] = [30_000, 2000];
 
 /** @type {() => Lists} */
-const nothing = () => ({ hosts: [], infraEnvs: [], profiles: [], pools: [], machines: [] });
+const nothing = () => ({ hosts: [], infraEnvs: [], profiles: [], pools: [], machines: [], clusters: [], releases: [] });
 
 export const live = {
   /** Each in order of name. A row is replaced when its object changes, and is never edited. */

@@ -28,11 +28,23 @@ export function time(time) {
 }
 
 /** A first word that is the name of a field, a host or a disk. */
-const NAME = /^([a-z]*[./_\dA-Z-]\S*\w|[a-z]+\d|(sd|vd|xvd)[a-z]{1,2}\b)/;
+const NAME = /^([a-z]*[.@/_\dA-Z-]\S*\w|[a-z]+\d|(sd|vd|xvd)[a-z]{1,2}\b)/;
+
+/** @type {[RegExp, string][]} What the Kubernetes API says, and the same for someone who does not use it. */
+const API_ERRORS = [
+  [/\S+ (?:"[^"]*" )?is forbidden: User "[^"]*" cannot (\w+) resource "(\S+)" in API group "[^"]*"(.*)/, "this token may not $1 $2$3; ask an admin"],
+  [/\S+ "[^"]*" is forbidden: /, ""],
+  [/Operation cannot be fulfilled on \S+ "([^"]*)".*/, "$1 has changed meanwhile; look at it again"],
+  [/\S+ "([^"]*)" not found/, "there is no $1 any more"],
+  [/\S+ "([^"]*)" already exists/, "the name $1 is taken"],
+  [/\S+ "[^"]*" is invalid: /, ""],
+  [/spec\.(\S+): Invalid value: (\S+): spec\.\S+ in body/, "$1 is $2, and"],
+];
 
 /** @type {(text: string) => string} A message of the service's, with a capital and with local times. */
 export function sentence(text) {
-  const local = text.replaceAll(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (stamp) => time(stamp) || stamp);
+  const plain = API_ERRORS.reduce((text, [theirs, ours]) => text.replace(theirs, ours), text);
+  const local = plain.replaceAll(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (stamp) => time(stamp) || stamp);
   return NAME.test(local) ? local : local.charAt(0).toUpperCase() + local.slice(1);
 }
 

@@ -4,19 +4,21 @@ import { closeDialog, dialogView, showDialog } from "./dialogs/frame.js";
 import { draw } from "./dom.js";
 import { follow, forgetLists, stopFollowing } from "./feed.js";
 import { onKey } from "./keyboard.js";
+import { meetProvider, provider } from "./provider.js";
 import { drawWith, redraw } from "./redraw.js";
 import { route } from "./route.js";
 import { session, sessionEvents, takeTokenFromAddress } from "./session.js";
+import { forgetLog } from "./views/audit.js";
 import { clearSelection } from "./views/hosts.js";
 import { shell } from "./views/shell.js";
-import { signInPage } from "./views/sign-in.js";
+import { codePage, signInPage } from "./views/sign-in.js";
 import { stopWatching } from "./watched-host.js";
 
 /** The page that was drawn last. */
 let shown = "";
 
 function paint() {
-  draw(document.body, session.token ? [shell(), dialogView()] : signInPage());
+  draw(document.body, provider.terminalCode ? codePage() : session.token ? [shell(), dialogView()] : signInPage());
   showDialog();
   document.title = [document.querySelector("h1")?.textContent, "Muster"].filter(Boolean).join(" · ");
   const place = session.token ? `/${route().place}` : "sign-in";
@@ -37,11 +39,13 @@ function connect() {
 function leavePage() {
   closeDialog();
   stopWatching();
+  forgetLog();
   redraw();
 }
 
 drawWith(paint);
 takeTokenFromAddress();
+meetProvider();
 sessionEvents.addEventListener("change", () => {
   forgetLists();
   clearSelection();

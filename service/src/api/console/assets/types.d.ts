@@ -32,13 +32,20 @@ interface InfraEnv extends Named {
   createdTime: string | null; image: Condition | null;
 }
 
-interface Profile extends Named { problem: string | null }
+interface Profile extends Named {
+  file: string; firstBoot: string; hasResident: boolean; problem: string | null; objection: string | null; ready: Condition | null;
+}
+
+interface Cluster extends Named { kind: string; version: string; state: string; release: string | null; address: string | null }
+
+interface Release extends Named { distribution: string; version: string | null; problem: string | null }
 
 interface Pool extends Named {
   cluster: string; role: string; profile: string; wanted: number; readyNodes: number; version: string | null;
   autoscaling: { minReplicas: number; maxReplicas: number } | null;
   selector: string | null; ready: Condition | null; unfit: { agent: string; reason: string }[];
   updatedNodes: number | null; rollout: { state: string; message: string; startTime: string } | null; withheldRepair: string | null;
+  isPaused: boolean;
 }
 
 type Switch = "on" | "restart" | "off";
@@ -50,11 +57,12 @@ interface Machine extends Named {
   needsConsent: boolean; whyMissing: string | null; error: string; switchDeadline: string | null; labels: Record<string, string>; switches: Switch[];
 }
 
-interface Lists { hosts: Host[]; infraEnvs: InfraEnv[]; profiles: Profile[]; pools: Pool[]; machines: Machine[] }
+interface Lists { hosts: Host[]; infraEnvs: InfraEnv[]; profiles: Profile[]; pools: Pool[]; machines: Machine[]; clusters: Cluster[]; releases: Release[] }
 
 interface Overview {
   mayDecideIn: string[]; maySwitchIn: string[]; seesEveryHost: boolean; isReadOnly: boolean; seesMedia: boolean; onlyNamespace: string | null;
-  seesEvery: Record<"pools" | "machines" | "infraEnvs", boolean>;
+  mayScaleIn: string[]; user: string; home: string;
+  seesEvery: Record<"pools" | "machines" | "infraEnvs" | "clusters" | "profiles", boolean>;
   /** The namespaces whose machines the roll call covers. */
   calledIn: string[];
   expected: number;
@@ -130,3 +138,32 @@ interface Proposal {
 
 /** What the service says of one host of a preview or a decision. */
 interface Outcome { host: Host; proposal?: Proposal; refusal?: string }
+
+/** What a form sends: the arguments of a command of `muster`. */
+interface Filled {
+  namespace?: string; flags?: [string, string | null][]; operands?: string[];
+  files?: Record<string, { name: string; data: string }>; agreed?: string;
+}
+
+/** What the command has printed, and the question or the error at which it stopped. */
+interface Answer { output: string; remarks: string; question: string | null; seal: string | null; error: string | null }
+
+/** A form's texts by the names of its fields. A tick is "on", and a file its name. */
+type Values = Record<string, string>;
+
+interface Field {
+  /** The command's flag, or `namespace`, or `operand`. One that begins with a dot is not sent. */
+  name: string; label: string; kind?: "number" | "password" | "tick" | "file" | "words" | "text-file"; hint?: string; value?: string;
+  isRequired?: boolean; options?: (values: Values) => string[][]; when?: (values: Values) => unknown;
+}
+
+interface Form {
+  /** The service's name for it. */
+  name: string; title: string; verb: string; about?: string; isDangerous?: boolean; fields?: Field[];
+  fixed?: (values: Values) => Filled; done: (values: Values, output: string) => void;
+}
+
+interface AuditRecord {
+  time: string; action: string; kind: string; name: string; user?: string; address?: string; client?: string; namespace?: string;
+  hostname?: string; details?: string[]; disks?: DiskErasure["disk"][];
+}

@@ -23,9 +23,9 @@ use crate::platform::media_urls;
 pub(crate) struct Bearer {
     pub(crate) site: Arc<Site>,
     pub(crate) grant: Grant,
-    actor: Arc<Actor>,
+    pub(crate) actor: Arc<Actor>,
     client: OnceLock<Client>,
-    headers: HeaderMap,
+    pub(crate) headers: HeaderMap,
     path: HashMap<String, String>,
 }
 
@@ -40,7 +40,8 @@ impl FromRequestParts<Arc<Site>> for Bearer {
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
         let admitted = site.operators.admit(&parts.headers, None).await?;
-        let (grant, actor) = (admitted.grant.clone(), Actor::new(admitted, &parts.extensions));
+        let (grant, actor) =
+            (admitted.grant.clone(), Actor::new(admitted, &parts.headers, &parts.extensions));
         let path =
             Path::from_request_parts(parts, site).await.map(|Path(path)| path).unwrap_or_default();
         let (site, headers) = (Arc::clone(site), parts.headers.clone());
@@ -59,6 +60,11 @@ impl Bearer {
         self.client.get_or_init(|| self.actor.client(&self.site.operators))
     }
 
+    /// The namespace to work in where none is named.
+    pub(crate) fn home(&self) -> &str {
+        self.grant.namespace.as_ref().unwrap_or(&self.site.namespace)
+    }
+
     pub(crate) fn path(&self, part: &str) -> &str {
         self.path.get(part).map_or("", String::as_str)
     }
@@ -73,13 +79,23 @@ impl Bearer {
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
+        self.ask::<K>(verb, namespace, name).await?;
+        Ok(Api::namespaced(self.client().clone(), namespace))
+    }
+
+    pub(crate) async fn ask<K>(
+        &self,
+        verb: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(), ApiError>
+    where
+        K: Resource<DynamicType = ()>,
+    {
         let (group, resource) = (K::group(&()).into(), K::plural(&()).into());
         let target = Target { group, resource, namespace: namespace.into(), name: name.into() };
-        self.site
-            .operators
-            .admit(&self.headers, Some(Ask::Object { verb, target: &target }))
-            .await?;
-        Ok(Api::namespaced(self.client().clone(), namespace))
+        let ask = Ask::Object { verb, target: &target };
+        Ok(self.site.operators.admit(&self.headers, Some(ask)).await.map(drop)?)
     }
 
     /// The InfraEnv in the request's path. The caller has yet to ask what the operator may do with it.
@@ -112,11 +128,11 @@ impl Bearer {
     /// Whether the operator may do `verb` to every `K` of `namespace`. An empty namespace is all of them.
     pub(crate) async fn is_allowed<K>(&self, verb: &str, namespace: &str) -> Result<bool, ApiError>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Resource<DynamicType = ()>,
     {
-        match self.may::<K>(verb, namespace, "").await {
+        match self.ask::<K>(verb, namespace, "").await {
             Err(refusal) if refusal.status == StatusCode::FORBIDDEN => Ok(false),
-            other => other.map(|_| true),
+            other => other.map(|()| true),
         }
     }
 

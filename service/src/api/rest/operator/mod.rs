@@ -114,7 +114,10 @@ impl From<kube::Error> for ApiError {
             kube::Error::Api(status) if status.code == 409 => {
                 Self::new(StatusCode::CONFLICT, status.message)
             }
-            other => Self::later(format!("the service cannot use its store: {other}")),
+            other => Self::later(format!(
+                "the service cannot use its store: {}",
+                crate::platform::k8s::cause(&other)
+            )),
         }
     }
 }

@@ -10,7 +10,7 @@ const TOAST = 8000;
 
 /** @type {(() => Content) | undefined} */
 let open;
-let [message, timer] = ["", 0];
+let [message, tone, timer] = ["", "good", 0];
 
 /** @param {() => Content} [only] */
 export const isDialogOpen = (only = open) => open !== undefined && only === open;
@@ -61,11 +61,11 @@ export function showDialog() {
 }
 
 /** @param {string} text */
-export function toast(text) {
-  message = text;
+export function toast(text, kind = "good") {
+  [message, tone] = [text, kind];
   clearTimeout(timer);
   if (text) timer = setTimeout(toast, TOAST, "");
   redraw();
 }
 
-export const toastView = () => h("div", { key: "toast", role: "status" }, message && h("p.note.good.toast", {}, message));
+export const toastView = () => h("div", { key: "toast", role: "status" }, message && h("p.note.toast", { class: tone }, message));

@@ -27,7 +27,7 @@ const send = ({ uid, generation, namespace, name }, way) =>
 function callOff(machine) {
   send(machine, null).then(
     () => toast(`The request for ${machine.name} is called off. If the BMC had already taken it, the machine is switched on again.`),
-    (error) => toast(`It may not be called off: ${refusalOf(error).message}.`),
+    (error) => toast(`It may not be called off. ${sentence(refusalOf(error).message)}.`, "bad"),
   );
 }
 

@@ -1,8 +1,9 @@
 // The parts of a host's page that show what has happened to it.
 
 import { h } from "../dom.js";
+import { save } from "../download.js";
 import { diskSize, joined, sentence, time } from "../format.js";
-import { badge, card, facts, meter, table } from "./parts.js";
+import { badge, button, card, facts, meter, table } from "./parts.js";
 
 /** @typedef {import("../watched-host.js").Watched} Watched */
 
@@ -10,7 +11,7 @@ import { badge, card, facts, meter, table } from "./parts.js";
 const remark = (text) => h("p.body.quiet", {}, text);
 
 /** @type {(refusal?: Error) => Child} */
-const absence = (refusal) => remark(refusal ? `Not shown: ${refusal.message}.` : "Loading…");
+const absence = (refusal) => remark(refusal ? `Not shown. ${sentence(refusal.message)}.` : "Loading…");
 
 /** @param {Watched["events"]} events */
 export function eventsCard({ value, refusal }) {
@@ -46,8 +47,11 @@ function receipt({ disk, receipt, error, percent, endTime }) {
     }));
 }
 
-/** @param {Details} details */
-export function receiptsCard({ status }) {
-  const disks = status.erasure?.disks ?? [];
-  return disks.length > 0 && card("Erasure receipts", h("div.body.disks", {}, disks.map(receipt)));
+/** @type {(host: Host, details: Details) => Child} */
+export function receiptsCard({ namespace, id, hostname, serial, model }, { status: { erasure } }) {
+  const disks = erasure?.disks ?? [];
+  const download = () => save(`erasure-${serial || id}.json`, JSON.stringify({ host: { namespace, id, hostname, serial, model }, erasure }, null, 2));
+  return disks.length > 0 && card("Erasure receipts",
+    h("div.body.disks", {}, disks.map(receipt)),
+    disks.some((it) => it.receipt) && h("footer", {}, button("Download the receipts", download, { class: "small" })));
 }

@@ -45,7 +45,7 @@ export function hostPage(namespace, id) {
       h("div.stack", {},
         healthCard(host),
         progress(host, details.value),
-        receiptsCard(details.value),
+        receiptsCard(host, details.value),
         disksCard(host, details.value),
         inventory && networkCard(inventory),
         eventsCard(events),
@@ -95,7 +95,7 @@ function progress(host, { status }) {
     host.standing === "Installing" && meter(tone, "Progress of the install", host.percent ?? 0, 100, `${host.percent}%`),
     tone === "bad"
       ? note("bad", currentStage === "Failed" ? "It has failed." : "It needs you.", currentStage === "Failed" ? sentence(progressInfo) : waits.join(" "))
-      : h("p.quiet", {}, joined(sentence(progressInfo.replace(/^\d+% \((.*)\)$/, "$1")), `since ${time(stageStartTime)}`))));
+      : h("p.quiet", {}, joined(sentence(progressInfo.replace(/^\d+%(?: \((.*)\))?$/, "$1")), `since ${time(stageStartTime)}`))));
 }
 
 /** @param {Host} host */

@@ -8,6 +8,7 @@ import { redraw } from "../redraw.js";
 import { hostLink, route } from "../route.js";
 import { matching } from "../search.js";
 import { reworded } from "../terms.js";
+import { hardwareFilters, inOrder, sorter, withHardware } from "./arranging.js";
 import { filter, noMatch, paged, searchBox } from "./list.js";
 import { rollCall } from "./machines.js";
 import { button, heading, meter, table } from "./parts.js";
@@ -34,7 +35,7 @@ export function hostsPage() {
   if (!hosts.length) return [heading("Hosts", about), rollCall(), welcome()];
 
   const { query } = route();
-  const found = matching(hosts, query.get("search") ?? "");
+  const found = withHardware(matching(hosts, query.get("search") ?? ""));
   const byStanding = Map.groupBy(found, (host) => String(host.standing));
   const only = query.get("only");
   const listed = only ? (byStanding.get(only) ?? []) : found;
@@ -44,7 +45,8 @@ export function hostsPage() {
     h("div.row", { key: "filters", role: "group", "aria-label": "Filter by state" },
       filter("", "All", found.length),
       Object.entries(STANDINGS).map(([name, { words, tone }]) => filter(name, words, byStanding.get(name)?.length ?? 0, tone))),
-    listed.length ? list(listed) : noMatch("host"),
+    h("div.row", { key: "hardware", role: "group", "aria-label": "Filter by hardware" }, hardwareFilters(hosts)),
+    listed.length ? list(inOrder(listed)) : noMatch("host"),
     selectionBar(listed.filter(mayDecide)),
   ];
 }
@@ -70,7 +72,8 @@ function list(listed) {
   /** @type {[Child, string?][]} */
   const columns = [
     [tick("Select every host on this page", rows.filter(mayDecide)), "tick"],
-    ["Host"], ["State", "state"], ["Network", "medium"], ["Machine", "wide"], ["Disks", "wide"], ["Role", "role wide"],
+    [sorter("Host")], [sorter("State"), "state"], [sorter("Network"), "medium"], [sorter("Machine"), "wide"], [sorter("Disks"), "wide"],
+    [sorter("Role"), "role wide"],
   ];
   /** @type {(first: string, second: string, style: string) => Child} */
   const cell = (first, second, style) =>

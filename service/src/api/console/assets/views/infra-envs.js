@@ -1,20 +1,20 @@
 // The InfraEnvs, and their ISOs.
 
 import { toast } from "../dialogs/frame.js";
+import { adminButton, changeInfraEnv, deletion, newInfraEnv } from "../dialogs/site-forms.js";
 import { h } from "../dom.js";
 import { live } from "../feed.js";
 import { counted, sentence, time } from "../format.js";
 import { searchLink } from "../route.js";
 import { paged } from "./list.js";
-import { badge, button, empty, facts, heading, hidden, steps } from "./parts.js";
-import { firstSteps } from "./welcome.js";
+import { badge, button, empty, facts, heading, hidden } from "./parts.js";
 
 export function infraEnvsPage() {
   const { infraEnvs, hosts } = live.lists;
-  const top = heading("InfraEnvs", "Each is a discovery ISO. Whoever has it can enrol hosts.");
+  const top = heading("InfraEnvs", "Each is a discovery ISO. Whoever has it can enrol hosts.", adminButton("New InfraEnv…", newInfraEnv));
   if (!live.lists.infraEnvs.length && !live.overview?.seesEvery.infraEnvs) return [top, hidden("InfraEnvs")];
   if (!infraEnvs.length) {
-    return [top, empty("No InfraEnv yet", "Machines need its ISO to find this service.", steps(...firstSteps()))];
+    return [top, empty("No InfraEnv yet", "Machines need its ISO to find this service.")];
   }
   const members = Map.groupBy(hosts, (host) => `${host.namespace}/${host.infraEnv}`);
   const { rows, pager } = paged(infraEnvs);
@@ -37,9 +37,10 @@ function infraEnvCard(infraEnv, hosts) {
       "ISO made": time(infraEnv.createdTime),
       Problem: image?.status === "False" && h("span.alarm", {}, sentence(image.message)),
     })),
-    isoURL && h("footer.row", {}, !live.overview?.seesMedia
-      ? h("span.quiet", {}, "Only an admin's token can download the ISO.")
-      : media(name, isoURL, infraEnv.ipxeURL)));
+    h("footer.row", {},
+      isoURL && (live.overview?.seesMedia ? media(name, isoURL, infraEnv.ipxeURL) : h("span.quiet", {}, "Only an admin's token can download the ISO.")),
+      adminButton("Change…", () => changeInfraEnv(infraEnv), ""),
+      adminButton("Delete…", () => deletion("InfraEnv", "delete-infraenv", infraEnv, "Its ISO stops working. Its hosts stay as they are."), "")));
 }
 
 /** @param {InfraEnv} infraEnv */

@@ -31,11 +31,20 @@ export function filter(value, words, count, tone) {
   return (count > 0 || isOn || !value) && h("button.filter", props, content);
 }
 
+/** @type {(name: string, label: string, unset: string, options: string[][]) => Child} A choice that is kept in the address. */
+export const picker = (name, label, unset, options) =>
+  h("select.picker", {
+    key: name,
+    "aria-label": label,
+    value: route().query.get(name) ?? "",
+    onchange: (/** @type {Event} */ event) => setQuery({ [name]: valueOf(event) }),
+  }, [["", unset], ...options].map(([value, words = value]) => h("option", { key: value, value }, words)));
+
 /** @type {(what: string) => Child} */
 export const noMatch = (what) =>
   empty(`No ${what} matches`, "Every word of a search must be found. A label is written as rack=r40.",
     button("Clear the search and the filter", () => {
-      setQuery({ search: "", only: "" });
+      setQuery(Object.fromEntries([...route().query.keys()].filter((name) => name !== "sort").map((name) => [name, ""])));
       document.getElementById("search")?.focus();
     }));
 

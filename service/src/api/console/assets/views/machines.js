@@ -1,14 +1,14 @@
 // The expected hosts, which are BareMetalHosts: which are missing, and their power.
 
 import { switchButtons } from "../dialogs/power.js";
+import { adminButton, rackList } from "../dialogs/site-forms.js";
 import { h } from "../dom.js";
 import { live } from "../feed.js";
 import { joined, number, sentence, time } from "../format.js";
 import { hostLink, route } from "../route.js";
 import { matching } from "../search.js";
 import { filter, noMatch, paged, searchBox } from "./list.js";
-import { badge, empty, heading, hidden, note, steps, table } from "./parts.js";
-import { IMPORT } from "./welcome.js";
+import { badge, empty, heading, hidden, note, table } from "./parts.js";
 
 /** How many missing hosts the roll call names. */
 const NAMED = 5;
@@ -63,9 +63,10 @@ export function machinesPage() {
   const { machines } = live.lists;
   const title = "Expected hosts";
   const about = "The machines of your rack lists, and their power.";
-  if (!machines.length && !live.overview?.seesEvery.machines) return [heading(title, about), hidden("BareMetalHosts")];
+  const importing = adminButton("Import a rack list…", rackList);
+  if (!machines.length && !live.overview?.seesEvery.machines) return [heading(title, about, importing), hidden("BareMetalHosts")];
   if (!machines.length) {
-    return [heading(title, about), empty("No hosts are expected", "Each row of a rack list becomes a BareMetalHost.", steps(IMPORT))];
+    return [heading(title, about), empty("No hosts are expected", "Import a rack list, so that Muster boots the machines and says which are missing.", importing)];
   }
   const { query } = route();
   const absent = new Set(missing());
@@ -87,7 +88,7 @@ export function machinesPage() {
       h("td", {}, h("div.row.apart", {}, powerBadge(machine), h("div.row", {}, switchButtons(machine, "small")))));
   };
   return [
-    heading(title, about, searchBox("Search the expected hosts", "Search by name, serial, MAC, BMC or label")),
+    heading(title, about, h("div.row.tools", {}, searchBox("Search the expected hosts", "Search by name, serial, MAC, BMC or label"), importing)),
     h("div.row", { key: "filters", role: "group", "aria-label": "Filter by presence" },
       filter("", "All", found.length),
       filter("missing", "Missing", groups.get("missing")?.length ?? 0, "warn"),

@@ -31,10 +31,6 @@ export const hidden = (kind) => empty(`No ${kind} that this token may see`, `It 
 export const heading = (title, text, ...beside) =>
   h("div.row.apart", { key: "heading" }, h("div", {}, h("h1", {}, title), h("p.quiet", {}, text)), beside);
 
-/** @type {(...steps: [text: Child, command: string][]) => Child} */
-export const steps = (...steps) =>
-  h("ol.steps", {}, steps.map(([text, command]) => h("li", {}, h("span", {}, text), h("code.command", {}, command))));
-
 /** @type {(facts: Record<string, Child>) => Child} Those without a value are left out. */
 export const facts = (facts) =>
   h("dl.facts", {}, Object.entries(facts).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]));

@@ -1,17 +1,14 @@
 // The NodePools.
 
+import { rollout, scaling, steering } from "../dialogs/cluster-forms.js";
+import { openForm } from "../dialogs/form.js";
+import { deletion } from "../dialogs/site-forms.js";
 import { h } from "../dom.js";
 import { live, nameOf } from "../feed.js";
 import { counted, sentence } from "../format.js";
 import { hostLink, searchLink } from "../route.js";
 import { paged } from "./list.js";
-import { badge, empty, facts, heading, hidden, meter, steps } from "./parts.js";
-
-/** @type {[string, string]} */
-const EXAMPLE = [
-  "Form a cluster from approved hosts.",
-  "muster cluster create NAME --distribution k3s --api-server-address ADDRESS --profile NAME --servers 3 --workers 5",
-];
+import { badge, button, empty, facts, heading, hidden, meter } from "./parts.js";
 
 export function poolsPage() {
   const { pools } = live.lists;
@@ -19,7 +16,7 @@ export function poolsPage() {
   if (!pools.length && !live.overview?.seesEvery.pools) return [top, hidden("NodePools")];
   if (!pools.length) {
     const about = "Hosts can be installed without one. A pool is for hosts that join a Kubernetes cluster.";
-    return [top, empty("No pools", about, steps(EXAMPLE))];
+    return [top, empty("No pools", about, h("a.button", { href: "#/clusters" }, "Go to the clusters"))];
   }
   const { rows, pager } = paged(pools);
   return [top, h("div.cards", {}, rows.map(poolCard)), rows.length < pools.length && pager];
@@ -35,11 +32,11 @@ function poolCard(pool) {
       meter(isReady ? "good" : "busy", `Ready nodes of ${name}`, readyNodes, wanted, `${readyNodes} of ${counted(wanted, "node")} ready`),
       facts({
         Namespace: pool.namespace,
-        Cluster: pool.cluster,
+        Cluster: h("a", { href: "#/clusters" }, pool.cluster),
         Role: pool.role,
         Installs: pool.profile,
         "Up to date": pool.updatedNodes !== null && `${pool.updatedNodes} of ${wanted}`,
-        Rollout: pool.rollout && `${pool.rollout.state}: ${pool.rollout.message}`,
+        Rollout: pool.rollout && `${pool.rollout.state}. ${sentence(pool.rollout.message)}`,
         Repair: sentence(pool.withheldRepair ?? ""),
         Kubelet: pool.version,
         Autoscaling: autoscaling && `${autoscaling.minReplicas} to ${autoscaling.maxReplicas} nodes`,
@@ -48,7 +45,23 @@ function poolCard(pool) {
         "Waits for": sentence(ready?.message.replace(/, as status\.unfit says;.*?(?=\. Hosts of|$)/, "") ?? ""),
       }),
       pool.unfit.length > 0 && unfit(pool)),
-    h("footer", {}, h("a", { href: searchLink(`pool=${pool.namespace}/${name}`) }, "Show its hosts")));
+    h("footer.row.apart", {},
+      h("a", { href: searchLink(`pool=${pool.namespace}/${name}`) }, "Show its hosts"),
+      live.overview?.mayScaleIn.includes(pool.namespace) && h("div.row", {}, actions(pool))));
+}
+
+/** @param {Pool} pool */
+function actions(pool) {
+  const action = (/** @type {string} */ text, /** @type {Form} */ form) =>
+    button(`${text}…`, () => openForm(form), { class: "small", "aria-label": `${text} ${pool.name}` });
+  const isRolling = pool.rollout?.state === "Running" || pool.rollout?.state === "Paused";
+  return [
+    !pool.autoscaling && action("Scale", scaling(pool)),
+    !isRolling && action("Roll out", rollout(pool)),
+    pool.isPaused ? action("Resume", steering(pool, "resume", "Resume")) : isRolling && action("Pause", steering(pool, "pause", "Pause")),
+    isRolling && action("Call off", steering(pool, "cancel", "Call off")),
+    action("Delete", { ...deletion("pool", "delete-pool", pool, "You see what becomes of its hosts first."), verb: "Preview", isDangerous: false }),
+  ];
 }
 
 /** @param {Pool} pool */

@@ -6,19 +6,27 @@ import { live } from "../feed.js";
 import { number, sentence } from "../format.js";
 import { route } from "../route.js";
 import { signOut } from "../session.js";
+import { auditPage } from "./audit.js";
+import { clustersPage } from "./clusters.js";
+import { healthPage } from "./health.js";
 import { hostPage } from "./host.js";
 import { hostsPage } from "./hosts.js";
 import { infraEnvsPage } from "./infra-envs.js";
 import { machinesPage } from "./machines.js";
 import { badge, button, empty, note } from "./parts.js";
 import { poolsPage } from "./pools.js";
+import { profilesPage } from "./profiles.js";
 
-/** @type {Map<string, {title: string, list: keyof Lists, view: () => Child}>} */
+/** @type {Map<string, {title: string, list?: keyof Lists, view: () => Child}>} */
 const PAGES = new Map([
   ["hosts", { title: "Hosts", list: "hosts", view: hostsPage }],
   ["expected", { title: "Expected", list: "machines", view: machinesPage }],
-  ["infraenvs", { title: "InfraEnvs", list: "infraEnvs", view: infraEnvsPage }],
+  ["health", { title: "Health", view: healthPage }],
+  ["clusters", { title: "Clusters", list: "clusters", view: clustersPage }],
   ["pools", { title: "Pools", list: "pools", view: poolsPage }],
+  ["infraenvs", { title: "InfraEnvs", list: "infraEnvs", view: infraEnvsPage }],
+  ["profiles", { title: "Profiles", list: "profiles", view: profilesPage }],
+  ["audit", { title: "Audit", view: auditPage }],
 ]);
 
 export const brand = () => h("div.brand", {}, h("img", { src: "logo.svg", alt: "", width: 28, height: 28 }), "Muster");
@@ -27,7 +35,7 @@ export function shell() {
   const { overview, trouble, isStale } = live;
   const links = [...PAGES].map(([page, { title, list }]) =>
     h("a", { href: `#/${page}`, "aria-current": page === route().page && "page" },
-      title, overview && h("span.count", {}, number(live.lists[list].length))));
+      title, overview && list && h("span.count", {}, number(live.lists[list].length))));
   return [
     button("Skip to the content", () => document.getElementById("content")?.focus(), { class: "skip" }),
     h("header.top", {}, h("div", {},
@@ -37,6 +45,7 @@ export function shell() {
         overview?.onlyNamespace && h("span.tag", {}, `Namespace ${overview.onlyNamespace}`),
         overview?.isReadOnly && h("span.tag", {}, "Read-only"),
         trouble ? badge("bad", "Not connected") : overview && (isStale ? badge("warn", "Catching up") : badge("good", "Live")),
+        overview && h("span.minor.wide", {}, overview.user),
         button("Sign out", () => signOut(), { class: "plain small" })))),
     h("main", { id: "content", tabindex: -1 },
       trouble && overview && h("div", { key: "trouble", role: "alert" },

@@ -13,6 +13,7 @@ mod retry;
 mod run_command;
 mod service;
 mod session;
+mod sharing;
 mod simulate;
 mod static_network;
 mod stock;

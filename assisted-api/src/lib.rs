@@ -23,6 +23,7 @@ pub mod resident;
 #[cfg(feature = "resources")]
 pub mod resources;
 pub mod rest;
+pub mod sharing;
 pub mod static_network;
 pub mod stock;
 pub mod text;

@@ -147,6 +147,9 @@ pub struct InstallBundle {
     /// Whether the installed system keeps the means to call the service after its call back, in `/etc/muster/service`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_route: bool,
+    /// Whether the host may take the image's chunks from other hosts, and pass them on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shares_image: bool,
 }
 
 /// A text file in one of an image's filesystems, such as its boot loader's configuration.

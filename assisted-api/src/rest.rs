@@ -58,6 +58,8 @@ pub mod step {
     pub const KEPT_ROUTE: &str = "muster-kept-route";
     /// Another such part: the order's `mirror`.
     pub const MIRROR: &str = "muster-mirror";
+    /// Another such part: the bundle's `shares_image`.
+    pub const SHARING: &str = "muster-sharing";
 }
 
 /// The body of an enrolment.

@@ -55,7 +55,7 @@ pub(crate) struct Arguments {
     /// More CA certificates, as PEM, to trust when fetching OS images
     #[arg(long, value_name = "FILE")]
     image_ca: Option<PathBuf>,
-    /// How many hosts may write their disks at once
+    /// How many hosts may write their disks at once. 32 that share an image count as one
     #[arg(long, value_name = "N", default_value_t = Options::MAX_INSTALLS, value_parser = at_least_one)]
     max_installs: usize,
     /// How many hosts of one InfraEnv may be without approval

@@ -18,6 +18,7 @@ pub mod pools;
 pub mod presence;
 pub mod resident;
 pub mod rest;
+pub mod sharing;
 pub mod statuses;
 
 pub use host::actions::actions;

@@ -32,6 +32,7 @@ mod released;
 mod replicas;
 mod routes;
 mod serving;
+mod sharing;
 mod sign_in;
 mod sources;
 mod stalls;

@@ -54,6 +54,34 @@ impl Site {
         self.published(name)
     }
 
+    /// An image whose partition holds about that much noise, which cannot be compressed.
+    pub fn noisy_image(&self, name: &str, mebibytes: u64) -> Image {
+        let path = self.path(&format!("www/{name}"));
+        let mut noise =
+            std::io::Read::take(File::open("/dev/urandom").unwrap(), (mebibytes + 1) << 20);
+        std::io::copy(&mut noise, &mut File::create(&path).unwrap()).unwrap();
+        let file = File::options().write(true).open(&path).unwrap();
+        for (bytes, offset) in [
+            (&[0; 1 << 20][..], 0),
+            (&[0; 1 << 16], ((mebibytes + 1) << 20) - (1 << 16)),
+            (b"\xeb\xfe", 0),
+        ] {
+            std::os::unix::fs::FileExt::write_all_at(&file, bytes, offset).unwrap();
+        }
+        Command::new("sgdisk").args(["--new=1:0:0", "--typecode=1:ef00"]).arg(&path).succeed();
+        self.published(name)
+    }
+
+    pub fn image_bytes_sent(&self) -> u64 {
+        let metrics = self.api("/metrics").succeed();
+        metrics
+            .lines()
+            .find_map(|it| it.strip_prefix("muster_image_sent_bytes_total "))
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
     /// The file `name` in the web server's folder.
     pub fn published(&self, name: &str) -> Image {
         Image {

@@ -20,6 +20,10 @@ impl Error {
         Self { cause, disk }
     }
 
+    pub(crate) fn into_cause(self) -> Cause {
+        self.cause
+    }
+
     /// What went wrong.
     pub fn cause(&self) -> &Cause {
         &self.cause

@@ -74,8 +74,8 @@ impl Source for Cursor<Vec<u8>> {
         Some(self.get_ref().len() as u64)
     }
 
-    fn rewind(&mut self) {
-        self.set_position(0);
+    fn select(&mut self, position: u64, _: Option<u64>) {
+        self.set_position(position);
     }
 
     fn read_range(&mut self, buffer: &mut [u8], offset: u64) -> Result<()> {

@@ -1,15 +1,17 @@
 //! Opening an image: everything that can be learned and refused before a disk is touched.
 
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::buffer::PIECE;
 use crate::disk::{MIB, ReadDisk};
 use crate::error::{Cause, During, Error, Result};
 use crate::format::{Archive, Content, Format, check_size, qcow2, raw, repacked};
+use crate::pipeline::{self, Sink};
 use crate::source::{BLOCK, LocalFile, Sampler, Samples, Source, Stream, fill, read_up_to};
 use crate::table::{self, ImageLayout};
-use crate::{Checksum, Fetcher, Job, Location, Phase};
+use crate::{Checksum, Fetcher, Job, Location, Phase, Supplier};
 
 /// Which image to read.
 #[derive(Clone, Debug)]
@@ -46,6 +48,29 @@ impl Image {
         job.begin(Phase::Opening, None);
         let opened = Opener { request, job }.open(request.location.open(fetcher, job)?)?;
         Self::of(opened.into_disk()?, request, job)
+    }
+
+    /// Like [`Image::open`] for a repacked image, but only its index and its head are read from the request's location. The
+    /// other chunks come from `supplier`, which is trusted for nothing.
+    pub fn open_supplied(
+        request: &ImageRequest,
+        supplier: impl Supplier + 'static,
+        fetcher: &Fetcher,
+        job: &Job,
+    ) -> Result<Self, Error> {
+        job.begin(Phase::Opening, None);
+        let origin = request.location.open(fetcher, job)?;
+        Self::of(
+            repacked::open_supplied(origin, &request.checksum, Box::new(supplier), job)?,
+            request,
+            job,
+        )
+    }
+
+    /// Fetches, verifies and decodes all of it as a write would, and keeps none of it. Blocks.
+    pub fn verify(self) -> Result<(), Error> {
+        self.job.begin(Phase::Writing, Some(self.expected_size()));
+        Ok(check_complete(&self.layout, pipeline::run(self.content, &Nowhere, &self.job)?)?)
     }
 
     pub(crate) fn of(content: Content, request: &ImageRequest, job: &Job) -> Result<Self, Error> {
@@ -85,6 +110,18 @@ impl Image {
     /// The best guess at the decoded size, for showing progress.
     pub(crate) fn expected_size(&self) -> u64 {
         self.size().unwrap_or(self.content.least_size.max(self.layout.required_bytes))
+    }
+}
+
+struct Nowhere;
+
+impl Sink for Nowhere {
+    fn data(&self, _: u64, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn zeros(&self, _: Range<u64>) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -57,6 +57,7 @@ pub use checksum::Checksum;
 pub use device::{ConfirmedDisk, DeviceNumber};
 pub use download::download;
 pub use error::{Cause, DiskState, Error};
+pub use format::repacked::{Chunks, Supplier, VerifiedChunk};
 pub use image::{Image, ImageRequest};
 pub use job::{Job, Phase, Progress};
 pub use mirror::{Mirror, UnsealedMirror};

@@ -118,7 +118,7 @@ impl Machine for Bench {
         plan: InstallPlan,
         target: Warrant,
         survey: Survey,
-        client: Client,
+        client: super::Download,
         job: &Job,
     ) -> Attempt<Checked<Self::Ready>> {
         self.real.check(plan, target, survey, client, job).await
@@ -192,8 +192,11 @@ impl Orderer for Script {
         Uuid::nil()
     }
 
-    async fn plan(&self) -> Attempt<(InstallPlan, Client)> {
-        Ok((self.plan.clone(), Client::builder().no_proxy().tls_certs_only([]).build().unwrap()))
+    async fn plan(&self) -> Attempt<(InstallPlan, super::Download)> {
+        Ok((
+            self.plan.clone(),
+            Client::builder().no_proxy().tls_certs_only([]).build().unwrap().into(),
+        ))
     }
 
     async fn confirm(&self) -> Attempt<()> {

@@ -2,13 +2,14 @@
 
 #[cfg(test)]
 mod as_root;
+mod download;
 mod supervise;
 
 use muster_assisted_api::orders::Warrant;
 use muster_assisted_api::plan::InstallPlan;
-use reqwest::Client;
 use uuid::Uuid;
 
+pub use self::download::{Download, judged};
 pub use self::supervise::{Overseer, Watched, percent, supervise};
 use crate::inventory::Survey;
 use crate::machine::{Checked, Machine};
@@ -20,8 +21,8 @@ pub trait Orderer: Overseer {
     /// The host, as the service knows it.
     fn host_id(&self) -> Uuid;
 
-    /// What to do, and the client that can fetch the payload. Each attempt asks again.
-    fn plan(&self) -> impl Future<Output = Attempt<(InstallPlan, Client)>> + Send;
+    /// What to do, and the way to the payload. Each attempt asks again.
+    fn plan(&self) -> impl Future<Output = Attempt<(InstallPlan, Download)>> + Send;
 
     /// Returns once the service has answered that it still wants the install.
     fn confirm(&self) -> impl Future<Output = Attempt<()>> + Send;
@@ -73,7 +74,7 @@ async fn write<M: Machine>(
     orderer: &impl Orderer,
     has_begun: &mut bool,
 ) -> Attempt<String> {
-    let (mut plan, client) = orderer.plan().await?;
+    let (mut plan, download) = orderer.plan().await?;
     plan.targets.iter_mut().for_each(|target| target.begun |= *has_begun);
     let is_untouched = !plan.targets.iter().any(|target| target.begun);
     let untouched = |fault: Fault| match fault {
@@ -83,7 +84,7 @@ async fn write<M: Machine>(
 
     let (survey, job) = (machine.survey().await, M::Job::default());
     let target = first_target(&plan, &survey).map_err(untouched)?.clone();
-    let check = machine.check(plan, target, survey, client, &job);
+    let check = machine.check(plan, target, survey, download, &job);
     let ready = match supervise(check, &job, orderer).await.map_err(untouched)? {
         Checked::Installed { note } => return Ok(note),
         Checked::Ready(ready) => ready,

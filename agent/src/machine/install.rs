@@ -1,30 +1,21 @@
 //! The steps of an install on a real disk. All of this blocks.
 
-use std::time::Duration;
-
 use muster_assisted_api::inventory::Disk;
 use muster_assisted_api::orders::Warrant;
-use muster_assisted_api::plan::{InstallPlan, Payload};
+use muster_assisted_api::plan::InstallPlan;
 use muster_assisted_api::static_network::StaticNetwork;
 use muster_writer::contents::Contents;
 use muster_writer::disk::ReadDisk;
 use muster_writer::first_boot::{Kind, Plan};
-use muster_writer::{
-    Checksum, ConfirmedDisk, Fetcher, Image, ImageRequest, Job, Location, Mirror, ReadBack,
-    UnsealedMirror,
-};
-use reqwest::Client;
-use tokio::runtime::Handle;
+use muster_writer::{ConfirmedDisk, Image, Job, Mirror, ReadBack, UnsealedMirror};
 
 use super::keep::Keeping;
 use super::next_boot::make_next_boot;
 use super::{Checked, confirm, first_boot, mirror};
+use crate::install::{Download, judged};
 use crate::inventory::Survey;
 use crate::live::Live;
 use crate::service::{Attempt, Fault};
-
-/// How long a download waits for a server that has gone, before the install starts over.
-const PATIENCE: Duration = Duration::from_secs(600);
 
 enum Disks<One, Two> {
     One(One),
@@ -59,17 +50,13 @@ fn failed(error: impl ToString) -> Fault {
     Fault::Final(error.to_string())
 }
 
-fn judged(error: muster_writer::Error) -> Fault {
-    if error.is_retryable() { Fault::Passing(error.to_string()) } else { failed(error) }
-}
-
 pub(super) fn check(
     plan: InstallPlan,
     target: &Warrant,
     machine: Survey,
     networks: &[StaticNetwork],
     live: Option<Live>,
-    client: Client,
+    download: Download,
     job: &Job,
 ) -> Attempt<Checked<Ready>> {
     let id = plan.install_id.to_string();
@@ -105,7 +92,7 @@ pub(super) fn check(
         Disks::One(disk) => disk,
         Disks::Two(mirror) => mirror.as_disk(),
     };
-    let image = open_image(&plan.payload, client, job).map_err(judged)?;
+    let image = download.open(&plan.payload, job).map_err(judged)?;
     image.check_fits(disk).map_err(failed)?;
     image.check_keeps(disk).map_err(failed)?;
     keeping.check_names(image.layout(), data.kind == Kind::CloudInit).map_err(failed)?;
@@ -114,13 +101,6 @@ pub(super) fn check(
         .map_err(failed)?;
     first_boot.check_machine().map_err(failed)?;
     Ok(Checked::Ready(Ready { disks, image, first_boot, keeping, entry }))
-}
-
-fn open_image(payload: &Payload, client: Client, job: &Job) -> Result<Image, muster_writer::Error> {
-    let fetcher = Fetcher::new(client, Handle::current()).with_patience(PATIENCE);
-    let location = Location::remote(payload.url.expose())?;
-    let checksum = Checksum::resolve(&payload.checksum, &location, &fetcher, job)?;
-    Image::open(&ImageRequest::new(location, checksum), &fetcher, job)
 }
 
 impl Ready {

@@ -14,10 +14,9 @@ use std::time::Duration;
 
 use muster_assisted_api::orders::{InstallBundle, Receipt, Warrant};
 use muster_assisted_api::plan::InstallPlan;
-use reqwest::Client;
 
 pub use self::this::ThisMachine;
-use crate::install::{Overseer, Watched};
+use crate::install::{Download, Overseer, Watched};
 use crate::inventory::Survey;
 use crate::service::{Attempt, Link};
 
@@ -59,7 +58,7 @@ pub trait Machine: Send + Sync + 'static {
         plan: InstallPlan,
         target: Warrant,
         survey: Survey,
-        client: Client,
+        download: Download,
         job: &Self::Job,
     ) -> impl Future<Output = Attempt<Checked<Self::Ready>>> + Send;
 

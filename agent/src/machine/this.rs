@@ -10,12 +10,11 @@ use muster_assisted_api::rest::MAX_LOG;
 use muster_assisted_api::static_network::StaticNetwork;
 use muster_assisted_api::text::plain;
 use muster_writer::Job;
-use reqwest::Client;
 
 use super::install::{self, Ready, Unsealed};
 use super::{Checked, Machine, erase, latency, next_boot};
 use crate::blocking::blocking;
-use crate::install::Overseer;
+use crate::install::{Download, Overseer};
 use crate::inventory::{self, Survey};
 use crate::live::Live;
 use crate::service::{Attempt, Link};
@@ -83,11 +82,12 @@ impl Machine for ThisMachine {
         plan: InstallPlan,
         target: Warrant,
         survey: Survey,
-        client: Client,
+        download: Download,
         job: &Job,
     ) -> Attempt<Checked<Ready>> {
         let (networks, live, job) = (Arc::clone(&self.networks), self.live, job.clone());
-        blocking(move || install::check(plan, &target, survey, &networks, live, client, &job)).await
+        blocking(move || install::check(plan, &target, survey, &networks, live, download, &job))
+            .await
     }
 
     async fn write(&self, ready: Ready, _: &Job) -> Attempt<Unsealed> {

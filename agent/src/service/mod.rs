@@ -7,6 +7,7 @@ mod route;
 mod standing;
 mod stock;
 mod tls;
+mod tracker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,8 +31,9 @@ pub use route::{Route, endpoint, host};
 use serde::de::DeserializeOwned;
 pub use standing::Standing;
 pub use stock::StockLink;
-pub use tls::{Dates, nearest_valid_time};
+pub use tls::{Dates, nearest_valid_time, provider};
 use tokio::sync::watch;
+pub use tracker::InstallTracker;
 use uuid::Uuid;
 
 pub const VERSION: &str = concat!("muster-agent ", env!("CARGO_PKG_VERSION"));
@@ -48,6 +50,7 @@ const STEPS: &[&str] = &[
     step::KEEP_PARTITIONS,
     step::KEPT_ROUTE,
     step::MIRROR,
+    step::SHARING,
 ];
 
 /// The service, as one boot of one machine knows it.

@@ -98,7 +98,7 @@ pub fn nearest_valid_time(error: &Error) -> Option<UnixTime> {
 }
 
 /// Without the processor's help, as under emulation, AES would make the download the slowest part of an install.
-fn provider() -> rustls::crypto::CryptoProvider {
+pub fn provider() -> rustls::crypto::CryptoProvider {
     let mut provider = rustls::crypto::aws_lc_rs::default_provider();
     #[cfg(target_arch = "x86_64")]
     if !std::arch::is_x86_feature_detected!("aes") {

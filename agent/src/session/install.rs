@@ -10,15 +10,14 @@ use muster_assisted_api::plan::{
 };
 use muster_assisted_api::rest::Stage;
 use muster_assisted_api::static_network::{TAKEN_OVER, TAKEN_OVER_PATH};
-use reqwest::Client;
 use uuid::Uuid;
 
 use super::jobs::Worker;
 use super::{callback, locked, site_settings};
-use crate::install::{self, Orderer, Overseer};
+use crate::install::{self, Download, Orderer, Overseer};
 use crate::machine::Machine;
 use crate::retry::insist;
-use crate::service::{Attempt, Fault, Route};
+use crate::service::{Attempt, Fault, InstallTracker, Route};
 
 /// True if the machine has left for its installed system.
 pub(super) async fn run(worker: &Worker<'_, impl Machine>, order: InstallOrder) -> Attempt<bool> {
@@ -65,7 +64,7 @@ impl<M: Machine> Orderer for Conversation<'_, M> {
         self.worker.link.id
     }
 
-    async fn plan(&self) -> Attempt<(InstallPlan, Client)> {
+    async fn plan(&self) -> Attempt<(InstallPlan, Download)> {
         let (link, id) = (self.worker.link, &self.order.install_id);
         let bundle = link.bundle(id).await?;
         let plan = InstallPlan {
@@ -81,8 +80,9 @@ impl<M: Machine> Orderer for Conversation<'_, M> {
             first_boot: first_boot(&bundle, self.worker.config, &link.route())?,
             architecture: bundle.architecture.clone().unwrap_or(DEFAULT_ARCHITECTURE.into()),
         };
+        let tracker = bundle.shares_image.then(|| InstallTracker::new(link, id));
         *locked(&self.bundle) = bundle;
-        Ok((plan, link.client()))
+        Ok((plan, Download { client: link.client(), tracker }))
     }
 
     async fn confirm(&self) -> Attempt<()> {

@@ -24,16 +24,18 @@ pub(super) struct ImaginaryDisk {
 pub(super) struct Writing {
     percent: AtomicU8,
     stop: Notify,
+    pub(super) download: muster_writer::Job,
 }
 
 impl Watched for Writing {
     fn status(&self) -> Option<(String, u8)> {
         let percent = self.percent.load(Ordering::Relaxed);
-        Some((format!("{percent}%"), percent))
+        self.download.status().or(Some((format!("{percent}%"), percent)))
     }
 
     fn stop(&self) {
         self.stop.notify_one();
+        self.download.cancel();
     }
 }
 

@@ -18,13 +18,14 @@ use muster_assisted_api::inventory::{
 use muster_assisted_api::orders::{FirstBootKind, Found, InstallBundle, Receipt, Warrant};
 use muster_assisted_api::plan::InstallPlan;
 use muster_assisted_api::static_network::StaticNetwork;
-use reqwest::Client;
+use muster_writer::Image;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::disk::{ImaginaryDisk, Writing};
 use self::system::System;
-use crate::install::{Overseer, supervise};
+use crate::blocking::blocking;
+use crate::install::{Download, Overseer, judged, supervise};
 use crate::inventory::Survey;
 use crate::machine::{Checked, Machine};
 use crate::retry::insist;
@@ -72,36 +73,46 @@ pub struct Arguments {
     /// Play the resident of each host that is given one: it reports, and returns to discovery when it is told to
     #[arg(long)]
     resident: bool,
+    /// Have each host fetch and verify its image as a real one does, from its peers too, and keep none of it
+    #[arg(long)]
+    download: bool,
 }
 
 /// Runs until it is stopped. An installed host calls back, and falls silent unless it has a resident.
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let config = Arc::new(crate::config::load(&arguments.config)?);
     rlimit::increase_nofile_limit(u64::MAX)?;
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let mut hosts = JoinSet::new();
-        for number in arguments.first..arguments.first + arguments.hosts {
-            let file = arguments.disks.as_ref().map(|folder| folder.join(format!("{number}.json")));
-            let host = Imaginary {
-                number,
-                cpus: arguments.cpus,
-                config: Arc::clone(&config),
-                disk: ImaginaryDisk::new(file, arguments.write_seconds)?.into(),
-                system: Arc::default(),
-            };
-            hosts.spawn(host.live(arguments.join, arguments.resident));
-        }
-        while let Some(outcome) = hosts.join_next().await {
-            outcome??;
-        }
-        std::future::pending().await
-    })
+    // A host that downloads keeps a thread, and others may be waiting for its chunks.
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.max_blocking_threads(arguments.hosts as usize + 64).enable_all().build()?.block_on(
+        async {
+            let mut hosts = JoinSet::new();
+            for number in arguments.first..arguments.first + arguments.hosts {
+                let file =
+                    arguments.disks.as_ref().map(|folder| folder.join(format!("{number}.json")));
+                let host = Imaginary {
+                    number,
+                    cpus: arguments.cpus,
+                    downloads: arguments.download,
+                    config: Arc::clone(&config),
+                    disk: ImaginaryDisk::new(file, arguments.write_seconds)?.into(),
+                    system: Arc::default(),
+                };
+                hosts.spawn(host.live(arguments.join, arguments.resident));
+            }
+            while let Some(outcome) = hosts.join_next().await {
+                outcome??;
+            }
+            std::future::pending().await
+        },
+    )
 }
 
 #[derive(Clone)]
 struct Imaginary {
     number: u32,
     cpus: u16,
+    downloads: bool,
     config: Arc<AgentConfig>,
     disk: Arc<ImaginaryDisk>,
     /// What the latest boot of the discovery image has installed.
@@ -175,8 +186,8 @@ impl Imaginary {
 
 impl Machine for Imaginary {
     type Job = Writing;
-    // Each is what the disk will hold.
-    type Ready = DiskContents;
+    // The contents are what the disk will hold.
+    type Ready = (DiskContents, Option<Box<Image>>);
     type Unsealed = DiskContents;
 
     async fn survey(&self) -> Survey {
@@ -253,34 +264,45 @@ impl Machine for Imaginary {
         plan: InstallPlan,
         target: Warrant,
         _: Survey,
-        _: Client,
-        _: &Writing,
-    ) -> Attempt<Checked<DiskContents>> {
+        download: Download,
+        job: &Writing,
+    ) -> Attempt<Checked<Self::Ready>> {
         let (id, held) = (plan.install_id.to_string(), self.disk.contents());
         if held.install_id.as_ref() == Some(&id) {
             return Ok(Checked::Installed { note: WRITTEN.into() });
         }
         self.confirm(&target)?;
+        let (mut image, job) = (None, job.download.clone());
+        if self.downloads {
+            image = Some(
+                blocking(move || download.open(&plan.payload, &job)).await.map_err(judged)?.into(),
+            );
+        }
         let kept = &target.keep.partitions;
         let table =
             Signature { kind: "gpt".into(), size_bytes: DISK_BYTES, ..Signature::default() };
         let in_kept = held.signatures.iter().filter(|it| kept.iter().any(|kept| kept.holds(it)));
-        Ok(Checked::Ready(DiskContents {
+        let installed = DiskContents {
             blank: false,
             fingerprint: id.clone(),
             install_id: Some(id),
             signatures: std::iter::once(table).chain(in_kept.cloned()).collect(),
             partitions: kept.iter().filter_map(|kept| held.find(kept)).cloned().collect(),
-        }))
+        };
+        Ok(Checked::Ready((installed, image)))
     }
 
-    async fn write(&self, installed: DiskContents, job: &Writing) -> Attempt<DiskContents> {
+    async fn write(&self, (installed, image): Self::Ready, job: &Writing) -> Attempt<DiskContents> {
         let kept = (!installed.partitions.is_empty()).then(|| DiskContents {
             fingerprint: "unfinished".into(),
             install_id: None,
             ..installed.clone()
         });
-        self.disk.overwrite(kept, job).await.map(|()| installed)
+        self.disk.overwrite(kept, job).await?;
+        if let Some(image) = image {
+            blocking(move || image.verify()).await.map_err(judged)?;
+        }
+        Ok(installed)
     }
 
     async fn seal(&self, installed: DiskContents) -> Attempt<String> {

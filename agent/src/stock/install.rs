@@ -6,10 +6,10 @@
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::install::Download;
 use muster_assisted_api::plan::InstallPlan;
 use muster_assisted_api::stock::InstallRequest;
 use muster_assisted_api::text::plain;
-use reqwest::Client;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
@@ -142,10 +142,10 @@ impl<M: Machine> Orderer for Conversation<'_, M> {
         self.task.link.id
     }
 
-    async fn plan(&self) -> Attempt<(InstallPlan, Client)> {
+    async fn plan(&self) -> Attempt<(InstallPlan, Download)> {
         let plan = self.plan.get_or_try_init(|| self.accept()).await?;
         let client = client_for_others(&self.task.host.config, None);
-        Ok((plan.clone(), client.map_err(|error| Fault::Final(format!("{error:#}")))?))
+        Ok((plan.clone(), client.map_err(|error| Fault::Final(format!("{error:#}")))?.into()))
     }
 
     async fn confirm(&self) -> Attempt<()> {

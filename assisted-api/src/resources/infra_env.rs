@@ -57,6 +57,9 @@ pub struct InfraEnvSpec {
     /// Who is offered this InfraEnv by a service that runs with `--netboot`. The default is `KnownMachines`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_boot: Option<NetworkBootPolicy>,
+    /// With `Peers`, hosts that are installing listen on a port, and take the image's chunks from each other. The default is `Off`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_sharing: Option<ImageSharing>,
     /// The proxy that hosts reach the service through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<Proxy>,
@@ -112,6 +115,16 @@ pub enum NetworkBootPolicy {
     KnownMachines,
     /// Also every machine that no BareMetalHost has, and that Muster has not installed.
     AnyMachine,
+}
+
+/// Where an InfraEnv's hosts get an image from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ImageSharing {
+    /// Each from the service.
+    #[default]
+    Off,
+    /// From each other, where they can.
+    Peers,
 }
 
 impl InfraEnvSpec {

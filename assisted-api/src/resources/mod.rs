@@ -40,8 +40,8 @@ pub use hosted_cluster::{
     HostedClusterSpec, HostedClusterStatus, Initialiser, VirtualIp,
 };
 pub use infra_env::{
-    AgentApproval, BootArtifacts, InfraEnv, InfraEnvSpec, InfraEnvStatus, KernelArgument,
-    KernelOperation, NetworkBootPolicy, Proxy,
+    AgentApproval, BootArtifacts, ImageSharing, InfraEnv, InfraEnvSpec, InfraEnvStatus,
+    KernelArgument, KernelOperation, NetworkBootPolicy, Proxy,
 };
 pub use install_profile::{
     ImageSource, InstallProfile, InstallProfileSpec, InstallProfileStatus, Requirements,

@@ -41,6 +41,9 @@ pub(super) struct Settings {
     /// Who is offered it by a service that runs with --netboot [default: KnownMachines, which are those of its BareMetalHosts]
     #[arg(long, value_name = "WHO", value_parser = ["Off", "KnownMachines", "AnyMachine"])]
     network_boot: Option<String>,
+    /// With Peers, hosts that are installing take the image from each other, and listen on a port for that [default: Off]
+    #[arg(long, value_name = "HOW", value_parser = ["Off", "Peers"])]
+    image_sharing: Option<String>,
 }
 
 impl Settings {
@@ -62,6 +65,7 @@ impl Settings {
             ("additionalTrustBundle", json!(self.trust_bundle.as_deref().map(public).transpose()?)),
             ("cpuArchitecture", json!(self.architecture)),
             ("networkBoot", json!(self.network_boot)),
+            ("imageSharing", json!(self.image_sharing)),
             ("kernelArguments", json!(arguments)),
         ];
         let nothing = [json!(null), json!(""), json!([]), json!({})];

@@ -12,6 +12,9 @@ use crate::archive::Archive;
 const AGENT_PATH: &str = "usr/bin/muster-agent";
 const PRIVATE_FOLDER: &str = "/usr/lib/muster/agent";
 
+/// An agent this large is a debug build, which is not worth half a minute of packing.
+const UNOPTIMISED: usize = 32 << 20;
+
 /// Reads the agent, and which processors it is for.
 pub(super) fn read(path: &Path) -> Result<(Vec<u8>, Architecture), BuildError> {
     let program = host::read(path)?;
@@ -35,6 +38,7 @@ pub(super) fn segment(
     let copy = work.join("muster-agent");
     host::write(&copy, &program)?;
 
+    let level = if program.len() < UNOPTIMISED { 19 } else { zstd::DEFAULT_COMPRESSION_LEVEL };
     let mut archive = Archive::default();
     let lack = if is_dynamic(&program) { image.libraries(&copy)?.err() } else { None };
     match lack {
@@ -56,7 +60,7 @@ pub(super) fn segment(
             add_with_own_loader(&mut archive, program)?;
         }
     }
-    archive.compressed(zstd::DEFAULT_COMPRESSION_LEVEL).on("pack", path)
+    archive.compressed(level).on("pack", path)
 }
 
 /// A C library works only with the loader that it was built with. That is named as the agent, for `ps` and `pidof`.

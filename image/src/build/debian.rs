@@ -44,7 +44,7 @@ fn boot_loaders(architecture: Architecture) -> Vec<(&'static str, String)> {
 }
 
 /// Higher levels take several times as long to save 2% of the ISO.
-const SYSTEM_LEVEL: i32 = 12;
+const SYSTEM_LEVEL: i32 = 19;
 
 /// A folder in the cache. Its name covers the recipe's revision, which so versions this record too.
 #[derive(Serialize, Deserialize)]

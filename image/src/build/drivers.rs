@@ -12,7 +12,7 @@ use super::{host, recipe};
 use crate::archive::Archive;
 
 const FIRMWARE_FOLDER: &str = "usr/lib/firmware";
-const FIRMWARE_LEVEL: i32 = 12;
+const FIRMWARE_LEVEL: i32 = 19;
 
 /// What a set of modules declares.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use muster_assisted_api::Architecture;
 
 /// Raise this when the builder makes something else of the same lists, so that cached parts are made again.
-const REVISION: &str = "1";
+const REVISION: &str = "2";
 
 pub(super) const SUITE: &str = "trixie";
 

@@ -44,8 +44,8 @@ impl Source for LocalFile {
         Some(self.length)
     }
 
-    fn rewind(&mut self) {
-        self.position = 0;
+    fn select(&mut self, position: u64, _: Option<u64>) {
+        self.position = position;
     }
 
     fn read_range(&mut self, buffer: &mut [u8], offset: u64) -> Result<()> {

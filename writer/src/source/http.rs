@@ -98,10 +98,6 @@ impl Download {
         }
     }
 
-    fn select(&mut self, position: u64, end: Option<u64>) {
-        (self.position, self.end, self.body, self.pending) = (position, end, None, Bytes::new());
-    }
-
     /// The bytes at `position`, empty at the end.
     fn receive_patiently(&mut self) -> Result<Bytes> {
         let mut failing_since = None;
@@ -264,8 +260,8 @@ impl Source for Download {
         self.version.as_ref()?.length
     }
 
-    fn rewind(&mut self) {
-        self.select(0, None);
+    fn select(&mut self, position: u64, end: Option<u64>) {
+        (self.position, self.end, self.body, self.pending) = (position, end, None, Bytes::new());
     }
 
     fn read_range(&mut self, buffer: &mut [u8], offset: u64) -> Result<()> {

@@ -24,8 +24,13 @@ pub(crate) trait Source: Read + Send {
     /// The size in bytes, where the server tells it.
     fn length(&self) -> Option<u64>;
 
+    /// Goes to `position`, and need not be able to read beyond `end`.
+    fn select(&mut self, position: u64, end: Option<u64>);
+
     /// Goes back to the start.
-    fn rewind(&mut self);
+    fn rewind(&mut self) {
+        self.select(0, None);
+    }
 
     /// Fills `buffer` from `offset`. The source must be rewound before it is read in order again.
     fn read_range(&mut self, buffer: &mut [u8], offset: u64) -> Result<()>;

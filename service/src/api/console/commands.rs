@@ -16,8 +16,8 @@ const COMMANDS: [(&str, &str, &str); 18] = [
         "os image checksum first-boot resident @user-data",
     ),
     ("delete-profile", "profile delete", ""),
-    ("create-infraenv", "infraenv create", "profile label ntp architecture @ssh-key"),
-    ("change-infraenv", "infraenv set", "profile label ntp @ssh-key"),
+    ("create-infraenv", "infraenv create", "profile label ntp image-sharing architecture @ssh-key"),
+    ("change-infraenv", "infraenv set", "profile label ntp image-sharing @ssh-key"),
     ("delete-infraenv", "infraenv delete", ""),
     (
         "import",

@@ -75,6 +75,11 @@ async fn report(
         registry.register(name, help, ConstGauge::new(value));
     }
     fleet::register(&mut registry, &hosts.platform, &agents, &trust);
+    registry.register(
+        "image_sent_bytes",
+        "Bytes of OS images that this replica has sent to hosts",
+        hosts.image_bytes_sent.clone(),
+    );
     registry.register("events", "Events that this replica has made, by reason", EVENTS.clone());
     registry.register("http_requests", "Requests that this replica has answered", REQUESTS.clone());
     let mut body = String::new();

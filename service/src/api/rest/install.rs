@@ -8,6 +8,7 @@ use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use muster_assisted_api::orders::InstallBundle;
+use muster_assisted_api::resources::Agent;
 use muster_assisted_api::rest::{POLL_SECONDS, Progress, Stage, header, step};
 use muster_lifecycle::{Event, Install};
 use muster_lifecycle::{bare_metal, kernel_arguments, pools, resident};
@@ -80,6 +81,7 @@ pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
     Ok(Json(InstallBundle {
         image_files,
         keeps_route,
+        shares_image: caller.hosts.shares(&agent),
         image_checksum: image.served_checksum.clone(),
         architecture: install.architecture,
         first_boot: install.first_boot,
@@ -97,25 +99,34 @@ pub(super) async fn bundle(caller: Caller) -> Result<Response, ApiError> {
 pub(super) async fn image(caller: Caller, headers: HeaderMap) -> Result<Response, ApiError> {
     let (.., image) = running_install(&caller).await?;
     let (size, etag) = (image.size, image.served_checksum.clone());
-    let read_at =
-        Arc::new(move |buffer: &mut [u8], offset| image.file.read_exact_at(buffer, offset));
+    let sent = caller.hosts.image_bytes_sent.clone();
+    let read_at = Arc::new(move |buffer: &mut [u8], offset| {
+        sent.inc_by(buffer.len() as u64);
+        image.file.read_exact_at(buffer, offset)
+    });
     Ok(Download { size, etag, read_at }.respond(&headers))
 }
 
 /// The install in the request's path, for as long as its disk is still to be written.
+pub(super) fn named_install<'a>(
+    caller: &Caller,
+    agent: &'a Agent,
+) -> Result<&'a Install, ApiError> {
+    let install = agent.record().and_then(|record| record.running_install());
+    let install =
+        install.filter(|install| agent.spec.approved && install.id == caller.path("install_id"));
+    install.ok_or_else(|| {
+        ApiError::new(StatusCode::CONFLICT, "the host has no such install under way")
+    })
+}
+
 async fn running_install(caller: &Caller) -> Result<(Install, Frozen, Arc<CachedImage>), ApiError> {
     if !caller.slot.reports.allows() {
         return Err(ApiError::later("this host asks too often"));
     }
     caller.hosts.catch_up(&caller.slot).await?;
     let agent = caller.agent()?;
-    let install = agent.record().and_then(|record| record.running_install());
-    let install =
-        install.filter(|install| agent.spec.approved && install.id == caller.path("install_id"));
-    let install = install.ok_or_else(|| {
-        ApiError::new(StatusCode::CONFLICT, "the host has no such install under way")
-    })?;
-
+    let install = named_install(caller, &agent)?;
     let frozen =
         Frozen::load(&caller.hosts.platform.client, &caller.slot.address.0, &install.id).await;
     let frozen = frozen

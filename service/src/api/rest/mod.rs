@@ -11,6 +11,7 @@ pub(crate) mod log;
 mod openapi;
 mod operator;
 mod resident;
+mod sharing;
 mod steps;
 mod stock;
 
@@ -93,6 +94,10 @@ fn agents_routes(hosts: Arc<Hosts>) -> ApiRouter {
     let image = get_with(install::image, |it| {
         it.summary("Get an install's image").response::<200, Bytes>()
     });
+    let peers = post_with(sharing::report, |it| {
+        it.summary("Report on a shared image, and learn whom to take it from").response::<200, ()>()
+    })
+    .layer(Extension(sharing::Chains::default()));
     let call_back = post_with(installed::call_back, |it| {
         it.summary("Say that the installed system runs")
             .security_requirement(CALL_BACK)
@@ -130,6 +135,13 @@ fn agents_routes(hosts: Arc<Hosts>) -> ApiRouter {
         .api_route(&format!("{host}/muster/steps/{{step_id}}/progress"), erasure)
         .api_route(&format!("{host}/muster/installs/{{install_id}}"), bundle)
         .api_route(&format!("{host}/muster/installs/{{install_id}}/image"), image)
+        .api_route(
+            &format!(
+                "{host}/muster/installs/{{install_id}}/{}",
+                muster_assisted_api::sharing::ROUTE
+            ),
+            peers,
+        )
         .api_route(&installed("booted"), call_back)
         .api_route(&installed("programs/{program}"), program)
         .api_route(&installed("join-failure"), join_failure)

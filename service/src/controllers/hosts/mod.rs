@@ -26,6 +26,8 @@ use kube::runtime::reflector::Store;
 use muster_assisted_api::identity::Identity;
 use muster_assisted_api::resources::{Agent, BareMetalHost};
 use muster_lifecycle::BootTarget;
+use muster_lifecycle::sharing::{self, SHARERS_PER_INSTALL};
+use prometheus_client::metrics::counter::Counter;
 pub(crate) use registry::key_hash;
 pub(crate) use slot::Slot;
 use tokio::sync::Semaphore;
@@ -60,6 +62,8 @@ pub(crate) struct Hosts {
     pub(crate) changes: Handlers<Change<Agent>>,
     /// Called when the service begins to stop.
     pub(crate) stops: Handlers<()>,
+    /// Of OS images, to hosts.
+    pub(crate) image_bytes_sent: Counter,
     registry: Mutex<Registry>,
     queue: Queue,
     announcements: Semaphore,
@@ -92,6 +96,7 @@ impl Hosts {
             queries: Queries::default(),
             changes: Handlers::default(),
             stops: Handlers::default(),
+            image_bytes_sent: Counter::default(),
             registry: Mutex::new(registry),
             queue: controller.queue.clone(),
             announcements: Semaphore::new(PARALLEL_UPDATES.into()),
@@ -125,7 +130,26 @@ impl Hosts {
     }
 
     pub(crate) fn active_installs(&self) -> usize {
-        lock(&self.registry).active_installs()
+        lock(&self.registry).installing().count()
+    }
+
+    pub(crate) fn shares(&self, agent: &Agent) -> bool {
+        let place = agent.metadata.namespace.as_deref().zip(agent.infra_env());
+        let infra_env =
+            place.and_then(|(namespace, name)| self.platform.infra_envs.get(namespace, name));
+        sharing::shares(agent, infra_env.as_deref())
+    }
+
+    /// How much of the limit of installs one on `agent` takes.
+    fn weight(&self, agent: &Agent) -> usize {
+        if self.shares(agent) { 1 } else { SHARERS_PER_INSTALL }
+    }
+
+    /// How much of that limit is left.
+    fn room(&self) -> usize {
+        let installing = Vec::from_iter(lock(&self.registry).installing());
+        let taken = installing.iter().map(|agent| self.weight(agent)).sum();
+        self.max_installs.saturating_mul(SHARERS_PER_INSTALL).saturating_sub(taken)
     }
 
     /// Whether the host with this MAC address should boot its disk.

@@ -75,12 +75,12 @@ impl Registry {
     }
 
     /// Hosts that are writing their disks now. One that lost power keeps nobody waiting.
-    pub(super) fn active_installs(&self) -> usize {
+    pub(super) fn installing(&self) -> impl Iterator<Item = Arc<Agent>> {
         self.installing
             .iter()
             .filter_map(|address| self.slots.get(address))
             .filter(|slot| slot.is_connected())
-            .count()
+            .map(|slot| slot.agent())
     }
 
     /// Another host in the namespace of `address` that claims `hostname`.

@@ -71,9 +71,15 @@ impl Hosts {
 
     /// Gives as many waiting hosts their turn as there is room for.
     pub(super) fn admit_waiting(&self) {
-        let room = self.max_installs.saturating_sub(self.active_installs());
+        let mut room = self.room();
         let mut waiting = lock(&self.waiting);
-        std::iter::from_fn(|| waiting.pop_first()).take(room).for_each(|next| self.queue.add(next));
+        while let Some(next) = waiting.first().cloned() {
+            let weight = self.get(&next).map_or(0, |slot| self.weight(&slot.agent()));
+            let Some(left) = room.checked_sub(weight) else { break };
+            room = left;
+            waiting.remove(&next);
+            self.queue.add(next);
+        }
     }
 
     /// Looks for hosts that have fallen silent or are overdue, which no write tells of.

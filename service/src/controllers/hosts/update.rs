@@ -157,10 +157,10 @@ impl Hosts {
         let ready = lifecycle::assess(&host, &request, &context).ready;
         if let Some(profile) = ready.and_then(|install| profiles.get(&install.profile)) {
             let turn = self.starting.lock().await;
-            if self.active_installs() >= self.max_installs {
+            if self.room() < self.weight(&agent) {
                 context.delay = Some(format!(
                     "{} hosts are installing, which is the limit; its turn will come",
-                    self.max_installs
+                    self.active_installs()
                 ));
                 lock(&self.waiting).insert(slot.address.clone());
             } else {

@@ -13,7 +13,7 @@ use crate::format::check_size;
 use crate::source::fill_exactly;
 
 const VERSION: u32 = 1;
-const HEADER_BYTES: usize = 160;
+pub(super) const HEADER_BYTES: usize = 160;
 const ENTRY_BYTES: usize = 48;
 
 /// 24 MiB of index, for up to 512 GiB of data that is not zeros.
@@ -122,6 +122,20 @@ impl Index {
             bytes.extend(entry.hash.as_bytes());
         }
         bytes
+    }
+
+    /// The size of the index that begins with `header`.
+    pub(super) fn length(header: &[u8; HEADER_BYTES]) -> u64 {
+        HEADER_BYTES as u64 + u64::from(le32(header, 20)) * ENTRY_BYTES as u64
+    }
+
+    /// Where each chunk lies in the file, and then the file's end.
+    pub(super) fn positions(&self) -> Vec<u64> {
+        let mut positions = vec![(HEADER_BYTES + self.entries.len() * ENTRY_BYTES) as u64];
+        for entry in &self.entries {
+            positions.push(positions[positions.len() - 1] + u64::from(entry.stored));
+        }
+        positions
     }
 
     /// The size of the whole file.

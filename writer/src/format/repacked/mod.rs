@@ -1,11 +1,14 @@
 //! Muster's own format: an index, then chunks that are compressed and hashed one by one. What no chunk covers is zeros.
 
+mod chunks;
 mod index;
 mod packer;
 mod view;
 
 use std::io::Read;
 
+pub(crate) use self::chunks::open_supplied;
+pub use self::chunks::{Chunks, Supplier, VerifiedChunk};
 use self::index::Entry;
 pub(crate) use self::index::Index;
 pub(crate) use self::packer::Packer;

@@ -30,14 +30,7 @@ struct Reader {
 
 impl View {
     pub(crate) fn new(file: File, index: Index, sector_size: u32) -> Self {
-        // The chunks end the file, in order.
-        let mut position = index.file_size();
-        let before = |entry: &super::Entry| {
-            position -= u64::from(entry.stored);
-            position
-        };
-        let mut positions: Vec<_> = index.entries.iter().rev().map(before).collect();
-        positions.reverse();
+        let positions = index.positions();
         let reader = Reader { file, pool: Pool::default(), kept: VecDeque::new() }.into();
         Self { index, positions, sector_size, reader }
     }

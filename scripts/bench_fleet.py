@@ -102,7 +102,7 @@ def measure(hosts: int, on_cluster: bool) -> Figures:
         enter_new_folder(stack)
         cluster = start_cluster(stack) if on_cluster else None
         storage = "--kubeconfig service.kubeconfig" if cluster else "--embedded"
-        pid, service = start_service(stack, storage)
+        pid, service = start_service(stack, f"{storage} --max-unapproved {hosts}")
         api = cluster or service
         make_infra_env(stack)
         Path("config.json").write_text(run("muster infraenv config lab -n lab"))
@@ -111,7 +111,7 @@ def measure(hosts: int, on_cluster: bool) -> Figures:
 
         ask, start, cpu = service.connect(), time.monotonic(), cpu_seconds(pid)
         stack.enter_context(daemon(f"muster-agent simulate --config config.json --hosts {hosts}", "hosts.log"))
-        wait_for(lambda: f'muster_hosts{{state="known-unbound"}} {hosts}\n' in ask("/metrics").read().decode())
+        wait_for(lambda: f'muster_hosts{{state="known-unbound"}} {hosts}\n' in ask("/metrics").read().decode(), 0.2)
         enrolment, enrolment_cpu = time.monotonic() - start, cpu_seconds(pid) - cpu
 
         # The last labels and Events follow the inventory.
@@ -135,28 +135,27 @@ def syncs_per_second() -> float:
 
 
 def main() -> None:
-    if sys.argv[1:] not in ([], ["cluster"]):
-        sys.exit("usage: scripts/bench fleet [cluster]")
-    on_cluster = len(sys.argv) > 1
-    count = 1000 if on_cluster else 5000
-    floor, few, many = syncs_per_second(), measure(count // 10, on_cluster), measure(count, on_cluster)
-    rate = count / many.enrolment_seconds
+    if sys.argv[1:] not in ([], ["cluster"], ["large"]):
+        sys.exit("usage: scripts/bench fleet [cluster | large]")
+    on_cluster, is_large = sys.argv[1:] == ["cluster"], sys.argv[1:] == ["large"]
+    count = 1000 if on_cluster else 20000 if is_large else 5000
+    floor, many = syncs_per_second(), measure(count, on_cluster)
+    rate, is_usual = count / many.enrolment_seconds, not sys.argv[1:]
+    # A negative target is a least value, and None is none.
     rows = [
-        ("Idle, in MiB", many.idle_mib, 40),
-        (f"{count // 10} hosts, in MiB", few.loaded_mib, 80),
-        (f"{count} hosts, in MiB", many.loaded_mib, 512),
-        (f"{count} waiting hosts, in cores", many.waiting_cores, 0.1),
-        (f"Their writes to the store in {WAITING_SECONDS} s", many.waiting_writes, 0),
-        ("Enrolment with inventory, in hosts a second", rate, -500),
-        ("From the patch to the host acting, 99th percentile, in s", many.approval_seconds, 1),
-        ("Ten times the hosts: times the enrolment time", many.enrolment_seconds / few.enrolment_seconds, 10),
-        ("Ten times the hosts: times the memory", many.loaded_mib / few.loaded_mib, 10),
+        ("Idle, in MiB", many.idle_mib, 30 if is_usual else None),
+        (f"{count} hosts, in MiB", many.loaded_mib, 170 if is_usual else None),
+        (f"{count} waiting hosts, in cores", many.waiting_cores, 0.1 if is_usual else None),
+        (f"Their writes to the store in {WAITING_SECONDS} s", many.waiting_writes, None if on_cluster else 0),
+        ("Enrolment with inventory, in hosts a second", rate, -1000 if is_usual else -100 if on_cluster else None),
+        ("The service's CPU for one enrolment, in ms", many.enrolment_cpu / count * 1000, 1 if is_usual else None),
+        ("From the patch to the host acting, 99th percentile, in ms", many.approval_seconds * 1000, None if on_cluster else 50),
     ]
-    print("| Measure | Muster | Bar on the embedded store |\n|---|---|---|")
+    print("| Measure | Muster | Target |\n|---|---|---|")
     for name, value, bar in rows:
-        is_met = value >= -bar if bar < 0 else value <= bar
-        print(f"| {name} | {value:.3g} | {abs(bar)}{'' if on_cluster else ', met' if is_met else ', missed'} |")
-    print(f"\nAn Agent is {many.agent_bytes} bytes of JSON. An enrolment takes {many.enrolment_cpu / count * 1000:.2f} ms of the service's CPU.")
+        verdict = "" if bar is None else f"{abs(bar)}, {'met' if (value >= -bar if bar < 0 else value <= bar) else 'missed'}"
+        print(f"| {name} | {value:.4g} | {verdict} |")
+    print(f"\nAn Agent is {many.agent_bytes} bytes of JSON.")
     print(f"Before the first host, memory peaks at {many.early_peak_mib:.1f} MiB, while the profile's image is repacked.")
     print(f"The disk takes {floor:.0f} lone syncs a second; the enrolment rate is {rate / floor:.2f} times that.")
 

@@ -78,18 +78,19 @@ def enter_new_folder(stack: ExitStack) -> None:
     os.environ.update(KUBECONFIG=os.path.abspath("data/kubeconfig"), HOME=os.getcwd())
 
 
-def start_service(stack: ExitStack, storage: str) -> tuple[int, Client]:
+def start_service(stack: ExitStack, storage: str, address: str = "127.0.0.1") -> tuple[int, Client]:
     """Gives the service's process id, and its operator's client."""
-    service = stack.enter_context(daemon(f"muster serve --data-dir data --listen 127.0.0.1:8443 {storage}", "service.log"))
+    service = stack.enter_context(daemon(f"muster serve --data-dir data --listen {address}:8443 {storage}", "service.log"))
     wait_for(lambda: succeeds("curl -f --cacert data/ca.crt https://127.0.0.1:8443/readyz"))
     return service.pid, Client(8443, "data/ca.crt", run("kubectl config view --raw -o jsonpath={.users[0].user.token}"))
 
 
-def make_infra_env(stack: ExitStack) -> dict[str, str]:
+def make_infra_env(stack: ExitStack, noise_mib: int = 0) -> dict[str, str]:
     """Makes a namespace, a profile and an InfraEnv, all called lab, and gives the profile's image."""
     # A partition table with one partition, which is all that a profile asks of an image.
     image = bytearray(2 << 20)
     image[:2], image[446:462], image[510:512] = b"\xeb\xfe", base64.b16decode("80000000EF0000000008000000080000"), b"\x55\xaa"
+    image += os.urandom(noise_mib << 20)
     Path("tiny.raw").write_bytes(image)
     stack.enter_context(daemon("python3 -m http.server 8000 --bind 127.0.0.1", "web.log"))
     source = {"url": "http://127.0.0.1:8000/tiny.raw", "checksum": f"sha256:{hashlib.sha256(image).hexdigest()}"}

@@ -86,7 +86,12 @@ impl Connection {
         let file = muster_service::read_kubeconfig(path.as_deref()).context(way_out)?;
         let choice =
             KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        self.site(Config::from_custom_kubeconfig(file, &choice).await.context(way_out)?)
+        let mut config = Config::from_custom_kubeconfig(file, &choice).await.context(way_out)?;
+        // The API takes it for the field manager, and so the audit log shows it.
+        config
+            .headers
+            .push(("user-agent".parse()?, muster_lifecycle::managers::COMMAND_LINE.parse()?));
+        self.site(config)
     }
 
     fn site(self, config: Config) -> anyhow::Result<Site> {

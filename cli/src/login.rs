@@ -1,4 +1,4 @@
-//! `muster login`.
+//! `muster login` and `muster logout`.
 //!
 //! The code is pasted, so that this works over SSH too. It is of no use without the verifier, which never leaves this process
 //! but for the service.
@@ -7,7 +7,7 @@ use std::io::{Write, stdin};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use axum::http::Request;
+use axum::http::{Method, Request};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use muster_assisted_api::config::Secret;
@@ -48,10 +48,16 @@ async fn config_of(file: Kubeconfig) -> anyhow::Result<Config> {
     Ok(Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?)
 }
 
-async fn ask(client: &Client, step: Value) -> anyhow::Result<Value> {
-    let request =
-        Request::post("/api/muster/v1/sign-in").body(step.to_string().into_bytes().into())?;
-    let (head, body) = client.send(request).await?.into_parts();
+async fn ask(client: &Client, method: Method, step: Value) -> anyhow::Result<Value> {
+    let request = Request::builder().method(method).uri("/api/muster/v1/sign-in");
+    let sent = client.send(request.body(step.to_string().into_bytes().into())?).await;
+    let unreachable = |error: kube::Error| {
+        let cause = anyhow::Error::from(error).root_cause().to_string();
+        anyhow::anyhow!(
+            "cannot reach the service ({cause}); check its address, and that the CA certificate is its own"
+        )
+    };
+    let (head, body) = sent.map_err(unreachable)?.into_parts();
     let answer: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
     let unknown = "that is not the address of a Muster that people can sign in to";
     ensure!(head.status.is_success(), plain(answer["reason"].as_str().unwrap_or(unknown)));
@@ -84,8 +90,12 @@ pub(crate) async fn run(Arguments { url, ca_file, namespace }: Arguments) -> any
 
     let (back, verifier) = (format!("{url}/console/"), Secret::generate());
     let challenge = muster_service::sign_in_challenge(verifier.expose());
-    let page =
-        ask(&client, json!({"back": back, "state": "terminal", "challenge": challenge})).await?;
+    let page = ask(
+        &client,
+        Method::POST,
+        json!({"back": back, "state": "terminal", "challenge": challenge}),
+    )
+    .await?;
     let said = |answer: &Value, field: &str| answer[field].as_str().map(String::from);
     let page = Url::parse(&said(&page, "url").unwrap_or_default())?;
     eprint!(
@@ -94,8 +104,12 @@ pub(crate) async fn run(Arguments { url, ca_file, namespace }: Arguments) -> any
     let mut code = String::new();
     stdin().read_line(&mut code)?;
     ensure!(!code.trim().is_empty(), "no code was given");
-    let session =
-        ask(&client, json!({"back": back, "code": code.trim(), "verifier": verifier})).await?;
+    let session = ask(
+        &client,
+        Method::POST,
+        json!({"back": back, "code": code.trim(), "verifier": verifier}),
+    )
+    .await?;
 
     let namespace =
         said(&session, "namespace").or(namespace).or(last.map(|it| it.default_namespace));
@@ -117,4 +131,13 @@ pub(crate) async fn run(Arguments { url, ca_file, namespace }: Arguments) -> any
         within.unwrap_or_default(),
         path.display()
     ))
+}
+
+/// The kubeconfig stays, for the next sign-in's address and CA.
+pub(crate) async fn log_out() -> anyhow::Result<()> {
+    let path =
+        places::login().filter(|path| path.exists()).context("you have not run `muster login`")?;
+    let client = Client::try_from(config_of(muster_service::read_kubeconfig(Some(&path))?).await?)?;
+    ask(&client, Method::DELETE, Value::Null).await?;
+    print("You are signed out.\n")
 }

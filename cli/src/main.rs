@@ -70,6 +70,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Sign in through the site's OpenID Connect provider, and write a kubeconfig for muster and kubectl.
     Login(login::Arguments),
+    /// End that sign-in.
+    Logout,
     /// Work with profiles, which say what to install.
     #[command(alias = "profiles")]
     Profile(profile::Arguments),
@@ -210,6 +212,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
         Command::Demo(arguments) => runtime.block_on(demo::run(arguments)),
         Command::Login(arguments) => runtime.block_on(login::run(arguments)),
+        Command::Logout => runtime.block_on(login::log_out()),
         Command::Manifest(arguments) => runtime.block_on(manifest::run(arguments)),
         Command::Status(connection) => runtime.block_on(status::run(connection)),
         Command::Backup(arguments) => runtime.block_on(backup::save(arguments)),

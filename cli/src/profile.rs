@@ -164,6 +164,11 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
 
 impl Create {
     async fn objects(&self) -> anyhow::Result<Objects> {
+        for sum in self.checksum.iter().chain(&self.arm64_checksum).filter(|it| !it.contains("://"))
+        {
+            sum.parse::<muster_writer::Checksum>()
+                .context("give a checksum, or the URL of a sums file")?;
+        }
         let mut objects = Objects::default();
         let (image, first_boot) = match self.os {
             Some(system) => (json!(system.image().await?), system.first_boot),

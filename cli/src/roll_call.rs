@@ -7,6 +7,9 @@ use crate::table;
 /// More machines than this that are only starting would bury the others.
 const FEW: usize = 5;
 
+/// More than a screen holds.
+const MANY: usize = 40;
+
 /// Every missing machine, with those first that need the operator.
 pub(crate) fn text(call: &RollCall) -> String {
     let (starting, troubled) = sorted(call);
@@ -16,6 +19,13 @@ pub(crate) fn text(call: &RollCall) -> String {
 /// The same, with one line for many that are starting.
 pub(crate) fn summary(call: &RollCall) -> String {
     let (starting, troubled) = sorted(call);
+    if troubled.len() > MANY {
+        let rest = call.missing.len() - MANY;
+        return format!(
+            "{}`muster host missing` shows the other {rest}.\n",
+            table(call, &troubled[..MANY])
+        );
+    }
     if starting.len() <= FEW {
         return text(call);
     }

@@ -113,6 +113,25 @@ pub fn of_annotation(metadata: &ObjectMeta, key: &str) -> Option<Editor> {
     entries(metadata).rfind(|(entry, _)| owns_annotation(entry, key)).map(|(_, editor)| editor)
 }
 
+/// Drops what tells of neither the spec nor an annotation, which is a fifth of an Agent in memory.
+pub fn keep_only_editors(metadata: &mut ObjectMeta) {
+    let Some(entries) = &mut metadata.managed_fields else { return };
+    entries.retain_mut(|entry| {
+        let Some(fields) = entry.fields_v1.as_mut().and_then(|it| it.0.as_object_mut()) else {
+            return false;
+        };
+        fields.retain(|part, below| match part.as_str() {
+            "f:metadata" => below.as_object_mut().is_some_and(|metadata| {
+                metadata.retain(|field, _| field == "f:annotations");
+                !metadata.is_empty()
+            }),
+            other => other == "f:spec",
+        });
+        !fields.is_empty()
+    });
+    entries.shrink_to_fit();
+}
+
 /// Manifests come last: a field that one shares with an operator counts as the manifest's.
 fn entries(
     metadata: &ObjectMeta,

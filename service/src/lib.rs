@@ -18,6 +18,7 @@ pub use api::{backup, manifest, operator, status};
 pub use controllers::cluster_credentials::cluster_kubeconfig;
 pub use controllers::control_planes::in_pod;
 pub use controllers::hosts::queries::worker::{QUERY_WORKER, query_worker};
+pub use controllers::infra_envs::config::checked_ssh_keys;
 pub use controllers::infra_envs::offline::{StockIso, stock_iso};
 pub use controllers::infra_envs::operator::{
     add_enrolment_token, agent_config, check_networks, revoke_enrolment_token, settled_infra_env,

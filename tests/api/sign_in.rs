@@ -57,6 +57,14 @@ fn a_group_gives_its_role_in_the_console_and_no_group_gives_none() {
     browser.go("/console/?code=forged&state=forged");
     browser.await_text("header", "oidc:bob@example.com");
 
+    browser.click("Sign out");
+    eventually(|| {
+        (!site.muster("token list").succeed().contains("bob"))
+            .then_some(())
+            .ok_or("bob's token is left".into())
+    });
+    browser.click("Continue with 127.0.0.1");
+    browser.await_text("header", "oidc:bob@example.com");
     site.muster("token revoke oidc:bob@example.com").succeed();
     browser.await_text("[role=alert]", "revoked");
 }
@@ -117,4 +125,8 @@ fn muster_login_gives_muster_and_kubectl_the_persons_role_and_name() {
     assert!(kubectl("get secrets").fail().contains("ask an admin"));
     assert!(as_alice(site.muster("audit agent")).succeed().contains("oidc:alice@example.com"));
     assert_eq!(site.muster("token list").succeed().matches("oidc:alice").count(), 2);
+    as_alice(site.muster("logout")).succeed();
+    assert!(as_alice(site.muster("host list")).fail().contains("run `muster login`"));
+    site.api("/api/muster/v1/sign-in").args(["-X", "DELETE"]).succeed();
+    assert_eq!(site.muster("token list").succeed().matches("oidc:alice").count(), 1);
 }

@@ -186,7 +186,7 @@ fn iso_url(object: &InfraEnv, token: Option<String>) -> anyhow::Result<String> {
 
 fn print_urls(object: &InfraEnv) -> anyhow::Result<()> {
     let iso = iso_url(object, None)
-        .context("the InfraEnv is stored; `muster infraenv set` changes it")?;
+        .map_err(|why| anyhow::anyhow!("the InfraEnv is stored, but {why}"))?;
     let artifacts = object.status.clone().and_then(|status| status.boot_artifacts);
     let script = artifacts.unwrap_or_default().ipxe_script;
     print(&table::headless([["ISO".into(), iso], ["iPXE".into(), script]]))

@@ -69,7 +69,10 @@ impl Settings {
             ("kernelArguments", json!(arguments)),
         ];
         let nothing = [json!(null), json!(""), json!([]), json!({})];
-        Ok(fields.into_iter().filter(|(_, value)| !nothing.contains(value)).collect())
+        let spec: Value =
+            fields.into_iter().filter(|(_, value)| !nothing.contains(value)).collect();
+        muster_service::checked_ssh_keys(&serde_json::from_value(spec.clone())?)?;
+        Ok(spec)
     }
 }
 

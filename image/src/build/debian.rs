@@ -130,8 +130,9 @@ fn make(
     for (part, path) in boot_loaders(architecture) {
         host::copy(&debian.root.join(path), &parts.join(part))?;
     }
-    let system = system::archive(&debian, work, &parts.join(LIBRARIES))?.compressed(SYSTEM_LEVEL);
-    let drivers = drivers::archive(&debian, release, work)?.plain();
+    let mut system = system::archive(&debian, work, &parts.join(LIBRARIES))?;
+    let drivers = drivers::archive(&debian, release, work, &mut system)?.plain();
+    let system = system.compressed(SYSTEM_LEVEL);
     host::write(
         &parts.join(INITRD),
         [system.on("pack", "the programs")?, drivers.on("pack", "the drivers")?].concat(),

@@ -21,7 +21,13 @@ struct Needs {
     firmware: BTreeSet<String>,
 }
 
-pub(super) fn archive(debian: &Loader, release: &str, work: &Path) -> Result<Archive, BuildError> {
+/// The modules' indexes are not compressed files, so they go into `system`, which is compressed as a whole.
+pub(super) fn archive(
+    debian: &Loader,
+    release: &str,
+    work: &Path,
+    system: &mut Archive,
+) -> Result<Archive, BuildError> {
     let folder = format!("usr/lib/modules/{release}");
     let (modules, firmware) = select(debian, &format!("{folder}/kernel"))?;
 
@@ -38,7 +44,8 @@ pub(super) fn archive(debian: &Loader, release: &str, work: &Path) -> Result<Arc
     let mut archive = Archive::default();
     for file in host::files_under(&stage.join(&folder))? {
         let path = format!("{folder}/{file}");
-        archive.file(&path, 0o644, host::read(&stage.join(&path))?);
+        let segment = if file.starts_with("modules.") { &mut *system } else { &mut archive };
+        segment.file(&path, 0o644, host::read(&stage.join(&path))?);
     }
     // Drivers also declare firmware that Debian does not ship, mostly updates for what a card has in its own flash.
     let source = debian.root.join(FIRMWARE_FOLDER);

@@ -13,7 +13,7 @@ use crate::object::{assign, check_depth, depth, meta};
 use crate::operations::Operations;
 use crate::rules::admission::{self, Part};
 use crate::rules::apply::Apply;
-use crate::rules::managers::{Entry, Manager};
+use crate::rules::managers::Manager;
 use crate::rules::patch::Patch;
 use crate::rules::{deletion, managers, scale};
 use crate::schema::Place;
@@ -70,9 +70,13 @@ impl Write<'_, '_> {
 
     fn create(&mut self, mut object: Value) -> Outcome<(StatusCode, Vec<u8>)> {
         self.decode(&mut object)?;
-        let (mut entries, change) = (Vec::new(), (self.operations.kind, None, &object));
-        managers::record(&mut entries, change, &self.manager, self.operations.tx.now);
-        managers::put(&mut object, entries);
+        managers::record(
+            self.operations.kind,
+            None,
+            &mut object,
+            &self.manager,
+            self.operations.tx.now,
+        );
         Ok((StatusCode::CREATED, self.operations.create(object)?))
     }
 
@@ -81,27 +85,22 @@ impl Write<'_, '_> {
         &mut self,
         edit: impl FnOnce(&Value) -> Outcome<Value>,
     ) -> Outcome<(StatusCode, Vec<u8>)> {
-        let (kind, old) = (self.operations.kind, self.operations.existing(&self.key)?);
-        let (live, mut entries) = self.split(&old);
+        let (kind, old) = (self.operations.kind, self.existing()?);
         let mut sent = match kind.scale.as_ref().filter(|_| self.part == Part::Scale) {
-            Some(paths) => scale::apply(paths, &live, &edit(&scale::view(paths, &live))?)?,
+            Some(paths) => scale::apply(paths, &old, &edit(&scale::view(paths, &old))?)?,
             None => edit(&old)?,
         };
         self.decode(&mut sent)?;
-        let mut object = admission::admit_change(kind, self.part, &live, sent)?;
-        let change = (kind, Some(&live), &object);
-        managers::record(&mut entries, change, &self.manager, self.operations.tx.now);
-        managers::put(&mut object, entries);
+        let mut object = admission::admit_change(kind, self.part, &old, sent)?;
+        managers::record(kind, Some(&old), &mut object, &self.manager, self.operations.tx.now);
         Ok((StatusCode::OK, self.operations.replace(&self.key, &old, object)?))
     }
 
-    /// A stored object, and apart from it its managers.
-    fn split(&self, stored: &Value) -> (Value, Vec<Entry>) {
-        let mut live = stored.clone();
-        let entries = managers::take(&mut live);
+    fn existing(&self) -> Outcome<Value> {
+        let mut old = self.operations.existing(&self.key)?;
         // A default that the schema gained since the last write is not this client's change.
-        self.operations.kind.schema.normalize(&mut live, Place::Root, &mut Vec::new());
-        (live, entries)
+        self.operations.kind.schema.normalize(&mut old, Place::Root, &mut Vec::new());
+        Ok(old)
     }
 
     fn apply(&mut self, mut manifest: Value, force: bool) -> Outcome<(StatusCode, Vec<u8>)> {
@@ -122,11 +121,11 @@ impl Write<'_, '_> {
             managers::put(&mut object, entries);
             return Ok((StatusCode::CREATED, self.operations.create(object)?));
         }
-        let old = self.operations.existing(&self.key)?;
-        let (live, mut entries) = self.split(&old);
-        let mut sent = apply.to(&live, &manifest, &mut entries)?;
+        let old = self.existing()?;
+        let mut entries = managers::entries_of(&old);
+        let mut sent = apply.to(&old, &manifest, &mut entries)?;
         self.decode(&mut sent)?;
-        let mut object = admission::admit_change(kind, self.part, &live, sent)?;
+        let mut object = admission::admit_change(kind, self.part, &old, sent)?;
         managers::put(&mut object, entries);
         Ok((StatusCode::OK, self.operations.replace(&self.key, &old, object)?))
     }

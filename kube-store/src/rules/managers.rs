@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::admission::Part;
 use super::field_set::FieldSet;
 use crate::kinds::{Class, Kind};
-use crate::object::{items, set_meta_list, text, timestamp};
+use crate::object::{entries, items, set_meta_list, text, timestamp};
 
 /// The stored name of a manager is its own, this, and its user's.
 const AS_USER: &str = " as ";
@@ -19,7 +19,7 @@ static UNMANAGED: LazyLock<FieldSet> = LazyLock::new(|| {
         ".": {}, "f:apiVersion": {}, "f:kind": {},
         "f:metadata": {
             ".": {}, "f:name": {}, "f:namespace": {}, "f:uid": {}, "f:generation": {}, "f:resourceVersion": {},
-            "f:creationTimestamp": {}, "f:selfLink": {},
+            "f:creationTimestamp": {}, "f:selfLink": {}, "f:managedFields": {},
         },
     }))
 });
@@ -79,17 +79,14 @@ impl Entry {
     }
 }
 
-/// Removes the list from an object, and gives its entries.
-pub(crate) fn take(object: &mut Value) -> Vec<Entry> {
-    let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
-    let list = metadata.and_then(|it| it.remove("managedFields")).unwrap_or_default();
+pub(crate) fn entries_of(object: &Value) -> Vec<Entry> {
     let entry = |stored: &Value| {
-        let mut head = stored.clone();
-        let mut fields = FieldSet::read(&head.as_object_mut()?.remove("fieldsV1")?);
+        let head = entries(stored).filter(|(key, _)| *key != "fieldsV1");
+        let mut fields = FieldSet::read(&stored["fieldsV1"]);
         fields.is_member = false;
-        Some(Entry { head, fields })
+        Entry { head: head.map(|(key, value)| (key, value.clone())).collect(), fields }
     };
-    items(&list).iter().filter_map(entry).collect()
+    items(&object["metadata"]["managedFields"]).iter().map(entry).collect()
 }
 
 pub(crate) fn put(object: &mut Value, mut entries: Vec<Entry>) {
@@ -107,19 +104,22 @@ pub(crate) fn managed(mut fields: FieldSet) -> FieldSet {
     fields
 }
 
-/// Gives `manager` the fields in which `new` differs from `old`. Neither object has the list.
+/// Gives `new` the managers of `old`, and `manager` the fields in which the two differ.
 pub(crate) fn record(
-    entries: &mut Vec<Entry>,
-    (kind, old, new): (&Kind, Option<&Value>, &Value),
+    kind: &Kind,
+    old: Option<&Value>,
+    new: &mut Value,
     manager: &Manager,
     now: Timestamp,
 ) {
+    let stored = items(old.map_or(&Value::Null, |old| &old["metadata"]["managedFields"]));
     // These are most of all writes, and would double in size.
     let is_routine =
         manager.part == Part::Status || matches!(kind.class, Class::Event | Class::Lease);
-    if is_routine && !entries.iter().any(Entry::is_apply) {
-        return;
+    if is_routine && stored.iter().all(|entry| entry["operation"] != "Apply") {
+        return set_meta_list(new, "managedFields", stored.into());
     }
+    let mut entries = old.map(entries_of).unwrap_or_default();
     let [written, removed] = FieldSet::compare(Some(&kind.schema), old, Some(new));
     let mut written = managed(written);
     if kind.has_status && manager.part != Part::Status {
@@ -130,13 +130,14 @@ pub(crate) fn record(
         entry.fields.subtract(&written);
         entry.fields.subtract(&removed);
     }
-    if written.is_empty() {
-        return;
+    if !written.is_empty() {
+        let mut own = Entry::new(manager, "Update", kind, now);
+        let keys = ["manager", "operation", "subresource"];
+        let earlier =
+            entries.extract_if(.., |it| keys.iter().all(|key| it.head[key] == own.head[key]));
+        earlier.for_each(|entry| written.add(&entry.fields));
+        own.fields = written;
+        entries.push(own);
     }
-    let mut own = Entry::new(manager, "Update", kind, now);
-    let keys = ["manager", "operation", "subresource"];
-    let earlier = entries.extract_if(.., |it| keys.iter().all(|key| it.head[key] == own.head[key]));
-    earlier.for_each(|entry| written.add(&entry.fields));
-    own.fields = written;
-    entries.push(own);
+    put(new, entries);
 }

@@ -1,7 +1,7 @@
 //! Every object of a kind in memory: kube-runtime's store, with the indexes and handlers of client-go's informers.
 
 use std::any::TypeId;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
@@ -41,9 +41,9 @@ impl<K> Kind for K where
 {
 }
 
-/// Values by a namespace and a key in it.
+/// Values by a namespace and a key in it, in order. Most keys have one, for which a tree would take ten times the room.
 #[derive(Default)]
-pub(crate) struct Index<V>(HashMap<Address, BTreeSet<V>>);
+pub(crate) struct Index<V>(HashMap<Address, Vec<V>>);
 
 impl<V: Ord + Clone> Index<V> {
     pub(crate) fn get(
@@ -51,20 +51,29 @@ impl<V: Ord + Clone> Index<V> {
         namespace: &str,
         key: &str,
     ) -> impl ExactSizeIterator<Item = &V> + use<'_, V> {
-        self.0.get(&(namespace.into(), key.into())).map(BTreeSet::iter).unwrap_or_default()
+        self.0.get(&(namespace.into(), key.into())).map(|values| values.iter()).unwrap_or_default()
     }
 
     /// Moves `value` from the keys `old` to the keys `new`.
     pub(crate) fn shift(&mut self, namespace: &str, value: &V, old: &[String], new: &[String]) {
         for gone in old.iter().filter(|key| !new.contains(key)) {
             let key = (namespace.into(), gone.clone());
-            if self.0.get_mut(&key).is_some_and(|values| values.remove(value) && values.is_empty())
-            {
+            let Some(values) = self.0.get_mut(&key) else { continue };
+            if let Ok(place) = values.binary_search(value) {
+                values.remove(place);
+            }
+            if values.is_empty() {
                 self.0.remove(&key);
             }
         }
         for added in new.iter().filter(|key| !old.contains(key)) {
-            self.0.entry((namespace.into(), added.clone())).or_default().insert(value.clone());
+            let values = self
+                .0
+                .entry((namespace.into(), added.clone()))
+                .or_insert_with(|| Vec::with_capacity(1));
+            if let Err(place) = values.binary_search(value) {
+                values.insert(place, value.clone());
+            }
         }
     }
 }

@@ -44,6 +44,9 @@ fn from_an_empty_service_to_a_rack_that_is_installed_and_retired() {
             .contains("--help")
     );
     browser.fill("Name", "lab");
+    browser.fill("SSH public keys", "junk");
+    browser.click("Create");
+    browser.await_text("[role=alert]", "is not a public key");
     browser.fill("SSH public keys", std::fs::read_to_string(site.path("key.pub")).unwrap().trim());
     browser.click("Create");
     browser.await_text("[role=status]", "The InfraEnv lab is made");
@@ -67,6 +70,11 @@ fn from_an_empty_service_to_a_rack_that_is_installed_and_retired() {
     browser.fill("BMC password", PASSWORD);
     browser.click("Preview");
     assert!(!browser.await_text("[role=alert]", "row 2, column B").contains("/proc/"));
+    // A browser knows a file's time to the second.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    std::fs::write(site.path("my rack.csv"), "corrected").unwrap();
+    browser.click("Preview");
+    browser.await_text("[role=alert]", "choose it again");
     upload("02-00-00-00-00-00");
     browser.click("Preview");
     browser.await_text("dialog tbody", "02:00:00:00:00:00");
@@ -85,7 +93,10 @@ fn from_an_empty_service_to_a_rack_that_is_installed_and_retired() {
     site.patch("infraenv/lab", json!({"agentApproval": null}));
     browser.click("Confirm");
     browser.await_text("dialog", "Not installed until you approve");
-    browser.click("Confirm");
+    let cancel = "const all = () => [...document.querySelectorAll('dialog button')];
+        all().at(-1).click();
+        return Promise.resolve().then(() => all().find((it) => it.innerText === 'Cancel').click())";
+    browser.run(cancel, "");
     browser.await_text("dialog", "Restart 1 machine?");
     assert!(bmc.truth().resets.is_empty());
     browser.click("Restart");

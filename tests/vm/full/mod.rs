@@ -21,5 +21,6 @@ mod pods;
 mod registry;
 mod released;
 mod shared_data;
+mod sharing;
 mod takeover;
 mod upkeep;

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 use axum::{Json, Router};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::api::rest::ApiError;
 use crate::api::rest::error::{self, Body};
-use crate::platform::access::{Provider, tokens};
+use crate::platform::access::{Provider, bearer_token, tokens};
 
 /// Anyone can have the service ask the provider, and neither must pay for a flood.
 const PER_MINUTE: NonZeroU32 = NonZeroU32::new(120).unwrap();
@@ -40,8 +40,19 @@ pub(super) fn routes(provider: Option<Provider>, client: Client) -> Router {
         Json(json!({"provider": it.provider.as_ref().map(Provider::host)}))
     };
     Router::new()
-        .route("/api/muster/v1/sign-in", get(offer).post(step))
+        .route("/api/muster/v1/sign-in", get(offer).post(step).delete(sign_out))
         .with_state(Arc::new(SignIn { provider, client, rate }))
+}
+
+/// Any other token stays as it is.
+async fn sign_out(
+    State(this): State<Arc<SignIn>>,
+    headers: HeaderMap,
+) -> Result<Json<Value>, ApiError> {
+    if let Some(token) = bearer_token(&headers).filter(|_| this.provider.is_some()) {
+        tokens::end_session(&this.client, &token).await?;
+    }
+    Ok(Json(json!({})))
 }
 
 async fn step(

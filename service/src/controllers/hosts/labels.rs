@@ -41,7 +41,7 @@ impl Hosts {
                 .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
                 .await?;
             self.remember_written(Agent {
-                metadata: stored.metadata,
+                metadata: stored.metadata_after(&agent.metadata),
                 spec: agent.spec.clone(),
                 status: agent.status.clone(),
             });

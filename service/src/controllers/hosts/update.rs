@@ -233,9 +233,10 @@ impl Hosts {
                 .patch_status(&agent.name_any(), &PatchParams::default(), &patch)
                 .await?;
             self.remember_written(Agent {
-                metadata: stored.metadata,
+                metadata: stored.metadata_after(&agent.metadata),
                 spec: agent.spec.clone(),
-                status: Some(status),
+                // A copy has no spare capacity, and thousands are kept.
+                status: Some(status.clone()),
             });
         }
         if let Some(ended) = ended {

@@ -19,14 +19,7 @@ pub(super) fn complete(site: AgentConfig, object: &InfraEnv) -> anyhow::Result<A
         labels::check(key, value).map_err(|why| anyhow!("spec.agentLabels: {why}"))?;
     }
     architecture(spec)?;
-    let ssh_authorized_keys = spec.ssh_keys();
-    if let Some(index) = ssh_authorized_keys.iter().position(|line| !is_public_key(line)) {
-        // The line is not quoted: people paste private keys here.
-        let number = index + 1;
-        bail!(
-            "key {number} of spec.sshAuthorizedKey is not a public key; give the one line of a .pub file"
-        );
-    }
+    let ssh_authorized_keys = checked_ssh_keys(spec)?;
     let config = AgentConfig {
         version: CONFIG_VERSION,
         ssh_authorized_keys,
@@ -37,6 +30,19 @@ pub(super) fn complete(site: AgentConfig, object: &InfraEnv) -> anyhow::Result<A
     };
     packed::pack(&config)?;
     Ok(config)
+}
+
+/// The InfraEnv's public keys, unless one of them is none.
+pub fn checked_ssh_keys(spec: &InfraEnvSpec) -> anyhow::Result<Vec<String>> {
+    let keys = spec.ssh_keys();
+    if let Some(index) = keys.iter().position(|line| !is_public_key(line)) {
+        // The line is not quoted: people paste private keys here.
+        let number = index + 1;
+        bail!(
+            "key {number} of spec.sshAuthorizedKey is not a public key; give the one line of a .pub file"
+        );
+    }
+    Ok(keys)
 }
 
 pub(super) fn architecture(spec: &InfraEnvSpec) -> anyhow::Result<Architecture> {

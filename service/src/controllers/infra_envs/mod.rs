@@ -1,7 +1,7 @@
 //! The InfraEnv controller: gives each InfraEnv its tokens and its boot media.
 
 mod bmc_iso;
-mod config;
+pub(crate) mod config;
 mod connection;
 mod credentials;
 mod networks;

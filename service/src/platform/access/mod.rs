@@ -47,7 +47,7 @@ pub(crate) struct Refusal {
 impl Refusal {
     fn unknown() -> Self {
         let cause =
-            "the bearer token is missing, wrong or revoked; use the kubeconfig that you were given"
+            "the bearer token is missing, wrong or revoked; use the kubeconfig that you were given, or run `muster login`"
                 .into();
         Self { status: StatusCode::UNAUTHORIZED, cause }
     }

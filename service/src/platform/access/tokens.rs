@@ -145,6 +145,15 @@ pub(crate) async fn create_session(
     Ok(token)
 }
 
+/// Deletes `token` if a sign-in has made it.
+pub(crate) async fn end_session(client: &Client, token: &Secret) -> kube::Result<()> {
+    let id = token.expose().split('.').next().unwrap_or_default();
+    if look_up(client, token).await?.is_some_and(|(name, _)| name != id) {
+        site::secrets(client).delete(&secret_name(id), &DeleteParams::default()).await?;
+    }
+    Ok(())
+}
+
 /// The tokens with one of `purposes`, each with the name of its Secret.
 async fn stored(client: &Client, purposes: &str) -> anyhow::Result<Vec<(String, (String, Grant))>> {
     let selection = ListParams::default().labels(&format!("{} in ({purposes})", k8s::SECRET_LABEL));

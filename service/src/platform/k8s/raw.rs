@@ -1,5 +1,6 @@
 //! Watches whose objects are read no further than needed.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -24,7 +25,7 @@ pub(crate) fn is_restoring(object: &impl ResourceExt) -> bool {
     object.annotations().contains_key(RESTORING)
 }
 
-/// An object of which only the metadata has been read. The echo of our own write costs little, and one object that
+/// An object of which only the identity, version, labels and annotations have been read. The echo of our own write costs little, and one object that
 /// cannot be read holds up no other.
 #[derive(Clone, Debug)]
 pub(crate) struct Raw {
@@ -39,6 +40,12 @@ impl Raw {
         object: &K,
     ) -> Api<Self> {
         Api::namespaced_with(client.clone(), &address(object).0, &ApiResource::erase::<K>(&()))
+    }
+
+    /// The metadata after a write of labels or a status to the version that had `before`.
+    pub(crate) fn metadata_after(self, before: &ObjectMeta) -> ObjectMeta {
+        let ObjectMeta { resource_version, labels, .. } = self.metadata;
+        ObjectMeta { resource_version, labels, ..before.clone() }
     }
 
     pub(crate) fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Option<K> {
@@ -58,10 +65,31 @@ impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Head {
-            metadata: ObjectMeta,
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            name: Option<String>,
+            namespace: Option<String>,
+            uid: Option<String>,
+            resource_version: Option<String>,
+            labels: Option<BTreeMap<String, String>>,
+            annotations: Option<BTreeMap<String, String>>,
         }
         let json = Box::<RawValue>::deserialize(from)?;
-        let Head { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let head: Head = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let Metadata { name, namespace, uid, resource_version, labels, annotations } =
+            head.metadata;
+        let metadata = ObjectMeta {
+            name,
+            namespace,
+            uid,
+            resource_version,
+            labels,
+            annotations,
+            ..ObjectMeta::default()
+        };
         Ok(Self { metadata, json })
     }
 }

@@ -38,7 +38,7 @@ export async function request(route, signal, body) {
   });
   if (response.ok) return response;
   if (response.status === 401 && token === session.token) {
-    signOut("That token is wrong, has expired or has been revoked.");
+    signOut(token.startsWith("oidc-") ? "Your sign-in has expired or has been revoked." : "That token is wrong, has expired or has been revoked.");
   }
   const answer = await response.json().catch(() => ({}));
   throw new Refusal(response.status, answer.reason ?? answer.message ?? `the service answered with the status ${response.status}`);

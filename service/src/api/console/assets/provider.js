@@ -1,9 +1,9 @@
 // Signing in through the site's OpenID Connect provider.
 
 import { redraw } from "./redraw.js";
-import { signIn, signOut } from "./session.js";
+import { session, signIn, signOut } from "./session.js";
 
-const KEY = "muster-sign-in";
+const [KEY, ROUTE] = ["muster-sign-in", "../api/muster/v1/sign-in"];
 
 export const provider = {
   /** Empty if the site has none. */
@@ -15,7 +15,7 @@ export const provider = {
 /** @type {(step?: Record<string, string>) => Promise<Record<string, string>>} */
 async function ask(step) {
   const body = step && JSON.stringify({ ...step, back: location.origin + location.pathname });
-  const response = await fetch("../api/muster/v1/sign-in", { method: body ? "POST" : "GET", body });
+  const response = await fetch(ROUTE, { method: body ? "POST" : "GET", body });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.reason);
   return answer;
@@ -26,6 +26,13 @@ const fail = (error) => signOut(error instanceof TypeError ? "The service does n
 
 /** @type {(bytes: Uint8Array) => string} */
 const base64url = (bytes) => btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+
+/** Ends a sign-in for good. A token that was pasted is only forgotten. */
+export function leave() {
+  const headers = { authorization: `Bearer ${session.token}` };
+  if (provider.name) fetch(ROUTE, { method: "DELETE", headers, keepalive: true }).catch(() => {});
+  signOut();
+}
 
 export async function goToProvider() {
   const [state, verifier] = [16, 32].map((length) => base64url(crypto.getRandomValues(new Uint8Array(length))));

@@ -1,6 +1,6 @@
 // A dialog that fills in a command of `muster`, and shows its preview if it has one.
 
-import { refusalOf, submit } from "../api.js";
+import { Refusal, refusalOf, submit } from "../api.js";
 import { h, valueOf } from "../dom.js";
 import { sentence } from "../format.js";
 import { redraw } from "../redraw.js";
@@ -16,7 +16,8 @@ const base64 = (file) =>
   new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(String(reader.result).split(",")[1] ?? "");
-    reader.onerror = reject;
+    reader.onerror = () => reject(new Refusal(400, "the file has changed since you chose it; choose it again"));
+    if (file.size > MAX_FILE) return reject(new Refusal(413, "the file is larger than 8 MiB; split it"));
     reader.readAsDataURL(file);
   });
 
@@ -27,7 +28,7 @@ export function openForm(form) {
   const values = Object.fromEntries(all.map(({ name, value }) => [name, value ?? ""]));
   /** The others follow their first option, which may depend on another field. */
   const chosen = new Set(all.filter(({ value }) => value !== undefined).map(({ name }) => name));
-  /** @type {Map<string, string>} Read when it is chosen, so that what is confirmed is what was previewed. */
+  /** @type {Map<string, File>} A browser refuses to read one that has changed since it was chosen. */
   const uploads = new Map();
   /** @type {Answer | undefined} One that ends in a question. */
   let preview;
@@ -56,7 +57,7 @@ export function openForm(form) {
     for (const { name, label, kind } of shown()) {
       const value = kind === "password" ? values[name] : values[name].trim();
       if (!value || name === "namespace" || name.startsWith(".")) continue;
-      if (kind === "file") files[name === "operand" ? "" : name] = { name: value, data: uploads.get(name) ?? "" };
+      if (kind === "file") files[name === "operand" ? "" : name] = { name: value, data: await base64(uploads.get(name) ?? new Blob()) };
       else if (kind === "password" || kind === "text-file") files[name] = { name: `“${label}”`, data: await base64(new Blob([value])) };
       else if (name === "operand") operands.push(value);
       else if (kind === "tick") flags.push([name, null]);
@@ -73,7 +74,7 @@ export function openForm(form) {
     if (lacking) return document.getElementById(`field-${lacking.name}`)?.focus();
     try {
       const answer = await submit(form.name, { ...(await filled()), agreed: preview?.seal ?? undefined });
-      hasChanged = Boolean(answer.question) && answer.question === preview?.question;
+      hasChanged = Boolean(preview) && answer.question?.split(" ")[0] === preview?.question?.split(" ")[0];
       [preview, trouble, remarks] = [answer.question ? answer : undefined, answer.error ?? "", answer.remarks];
       if (!answer.question && !answer.error) {
         closeDialog(content);
@@ -87,14 +88,12 @@ export function openForm(form) {
     redraw();
   }
 
-  /** @type {(name: string, event: Event) => Promise<void>} */
-  async function choose(name, event) {
+  /** @type {(name: string, event: Event) => void} */
+  function choose(name, event) {
     const input = /** @type {HTMLInputElement} */ (event.target);
     const file = input.files?.[0];
-    const data = file && file.size <= MAX_FILE ? await base64(file).catch(() => undefined) : undefined;
-    trouble = file && data === undefined ? `${file.name} cannot be read, or is larger than 8 MiB` : "";
-    values[name] = file && !trouble ? file.name : "";
-    uploads.set(name, data ?? "");
+    if (file) uploads.set(name, file);
+    [values[name], trouble] = [file?.name ?? values[name], ""];
     // The same file can then be chosen again, once it is corrected.
     input.value = "";
     redraw();
@@ -147,7 +146,7 @@ export function openForm(form) {
     ],
     footer: [
       trouble && h("div.trouble", { key: "trouble", role: "alert" }, note("bad", "Not done.", sentence(reworded(trouble)))),
-      h("p", { role: "status" }, isBusy ? "Working…" : preview?.question?.replace(/ at https:\S+\?$/, "?")),
+      h("p", { role: "status" }, isBusy ? "Working. This cannot be stopped." : preview?.question?.replace(/ at https:\S+\?$/, "?")),
       preview && all.length > 0 && button("Back", back, { disabled: isBusy }),
       button("Cancel", () => closeDialog(), { disabled: isBusy }),
       preview

@@ -4,8 +4,8 @@ import { toastView } from "../dialogs/frame.js";
 import { h } from "../dom.js";
 import { live } from "../feed.js";
 import { number, sentence } from "../format.js";
+import { leave } from "../provider.js";
 import { route } from "../route.js";
-import { signOut } from "../session.js";
 import { auditPage } from "./audit.js";
 import { clustersPage } from "./clusters.js";
 import { healthPage } from "./health.js";
@@ -46,7 +46,7 @@ export function shell() {
         overview?.isReadOnly && h("span.tag", {}, "Read-only"),
         trouble ? badge("bad", "Not connected") : overview && (isStale ? badge("warn", "Catching up") : badge("good", "Live")),
         overview && h("span.minor.wide", {}, overview.user),
-        button("Sign out", () => signOut(), { class: "plain small" })))),
+        button("Sign out", leave, { class: "plain small" })))),
     h("main", { id: "content", tabindex: -1 },
       trouble && overview && h("div", { key: "trouble", role: "alert" },
         note("bad", "This page is not live.", `${sentence(trouble)}. It reconnects by itself.`)),

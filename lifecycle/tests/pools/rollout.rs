@@ -34,6 +34,20 @@ fn editing_a_pool_erases_nothing_and_a_rollout_keeps_each_host_and_machine() {
 }
 
 #[test]
+fn no_node_is_drained_while_the_next_image_is_being_fetched() {
+    let mut world = World::with_workers(3, 3);
+    world.roll_out("p", "next", json!({}));
+    world.image.clear();
+    for _ in 0..20 {
+        world.settle_in(1);
+        assert!(world.clusters[0].nodes.iter().all(|node| !node.is_cordoned));
+    }
+    world.image = "new".into();
+    world.run(5);
+    assert_eq!((world.rollout("p").0, world.writes()), (Completed, vec![2; 3]));
+}
+
+#[test]
 fn a_bad_image_stops_at_its_budget_and_a_rollback_mends_those_hosts() {
     let mut world = World::with_workers(5, 5);
     world.give_bmcs();

@@ -80,7 +80,7 @@ pub struct World {
     pub now: Timestamp,
     /// Each change of a host's phase so far.
     pub transitions: BTreeSet<(&'static str, &'static str)>,
-    /// The checksum of the image of every profile but `bad`, whose system never boots.
+    /// The checksum of the image of every profile but `bad`, whose system never boots. It is empty while the image is being fetched.
     pub image: String,
     pub has_residents: bool,
     /// The Nodes that are down and still show as Ready.
@@ -342,7 +342,9 @@ impl World {
             control_plane,
             try_binding,
             check_join: &|_| Ok(()),
-            target_of: &|pool| Some(self.target(&pool.spec.install_profile_ref.name)),
+            target_of: &|pool| {
+                (!self.image.is_empty()).then(|| self.target(&pool.spec.install_profile_ref.name))
+            },
             now: self.now,
         })
     }

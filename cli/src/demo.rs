@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use muster_redfish::mock::{Boot, MockBmc, MockOptions, PASSWORD, USERNAME};
 use muster_service::Options;
+use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
@@ -61,12 +62,15 @@ struct Demo<'a> {
 }
 
 impl Demo<'_> {
+    #[allow(unsafe_code, reason = "only the child can ask for a signal at its parent's death")]
     fn command(&self, program: &Path, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.args(arguments.split(' ')).current_dir(self.folder).kill_on_drop(true);
         command.env("KUBECONFIG", "data/kubeconfig").stdin(Stdio::null());
         // Ctrl-C is for the service, which takes these along when it ends.
         command.process_group(0);
+        // SAFETY: it makes one system call, and neither allocates nor locks.
+        unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
         for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
             command.env_remove(proxy);
         }

@@ -4,14 +4,33 @@ use std::process::Command;
 
 use crate::lab::{Daemon, Folder, Run, eventually, eventually_says, isolate_network, program};
 
-#[test]
-fn the_demo_fills_with_hosts_obeys_its_bmcs_and_leaves_nothing() {
+fn start() -> (Folder, Daemon) {
     isolate_network();
     let folder = Folder::new();
     std::fs::create_dir(folder.path("tmp")).unwrap();
     let mut demo = program("muster");
     let demo =
         Daemon::start(demo.arg("demo").env("TMPDIR", folder.path("tmp")), &folder.path("demo.log"));
+    (folder, demo)
+}
+
+fn runs(id: &&str) -> bool {
+    std::fs::read_link(format!("/proc/{id}/exe")).is_ok()
+}
+
+#[test]
+fn a_demo_whose_terminal_closes_takes_its_hosts_along() {
+    let (_folder, demo) = start();
+    let parent = demo.id().to_string();
+    let hosts =
+        eventually(|| Command::new("pgrep").args(["--parent", &parent, "muster-agent"]).attempt());
+    demo.signal("HUP");
+    eventually(|| hosts.lines().find(runs).map_or(Ok(()), |id| Err(format!("{id} still runs"))));
+}
+
+#[test]
+fn the_demo_fills_with_hosts_obeys_its_bmcs_and_leaves_nothing() {
+    let (folder, demo) = start();
     let said = eventually_says("Ctrl-C", || demo.log());
     assert!(said.contains("/console/#token=admin."), "{said}");
     let kubeconfig = said.split_once("KUBECONFIG=").unwrap().1.lines().next().unwrap();
@@ -35,7 +54,6 @@ fn the_demo_fills_with_hosts_obeys_its_bmcs_and_leaves_nothing() {
     let children = Command::new("pgrep").args(["--parent", &demo.id().to_string()]).succeed();
     demo.signal("INT");
     eventually(|| {
-        let runs = |id: &&str| std::fs::read_link(format!("/proc/{id}/exe")).is_ok();
         let left = (
             std::fs::read_dir(folder.path("tmp")).unwrap().count(),
             children.lines().filter(runs).count(),

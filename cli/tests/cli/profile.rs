@@ -32,7 +32,10 @@ fn a_system_must_be_known_and_leaves_no_room_for_another_image() {
         ("--os rocky-9 --image http://192.0.2.1/a.raw", "cannot be used with"),
         ("--os flatcar --first-boot cloud-init", "cannot be used with"),
         ("--image http://192.0.2.1/a.raw", "--checksum"),
-        ("--image http://192.0.2.1/a.raw --checksum 0 --pull-secret a", "only for an oci:// image"),
+        (
+            "--image http://192.0.2.1/a.raw --checksum http://192.0.2.1/SUMS --pull-secret a",
+            "only for an oci:// image",
+        ),
         ("--os flatcar --pull-secret a", "cannot be used with"),
         ("", "--image"),
     ] {

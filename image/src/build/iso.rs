@@ -21,8 +21,9 @@ const GRUB_CONFIG: &str = include_str!("../../live/grub.cfg");
 const SLOT_MARK: &str = "@ARGUMENTS@\n";
 const GRUB_STICK_CONFIG: &str = include_str!("../../live/grub-stick.cfg");
 
+/// A hybrid image is padded to a whole MiB anyway, and the 300 KiB of `-pad` serve only burnt CDs.
 const X86_OPTIONS: &str = "
-    -isohybrid-mbr isohdpfx.bin -eltorito-catalog isolinux/boot.cat
+    -no-pad -isohybrid-mbr isohdpfx.bin -eltorito-catalog isolinux/boot.cat
     -eltorito-boot isolinux/isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table
     -eltorito-alt-boot -e boot/efi.img -no-emul-boot -isohybrid-gpt-basdat";
 const ARM_OPTIONS: &str =

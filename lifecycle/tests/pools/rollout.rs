@@ -37,12 +37,12 @@ fn editing_a_pool_erases_nothing_and_a_rollout_keeps_each_host_and_machine() {
 fn no_node_is_drained_while_the_next_image_is_being_fetched() {
     let mut world = World::with_workers(3, 3);
     world.roll_out("p", "next", json!({}));
-    world.image.clear();
+    world.is_fetching = true;
     for _ in 0..20 {
         world.settle_in(1);
         assert!(world.clusters[0].nodes.iter().all(|node| !node.is_cordoned));
     }
-    world.image = "new".into();
+    world.is_fetching = false;
     world.run(5);
     assert_eq!((world.rollout("p").0, world.writes()), (Completed, vec![2; 3]));
 }

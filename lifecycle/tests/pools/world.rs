@@ -80,8 +80,10 @@ pub struct World {
     pub now: Timestamp,
     /// Each change of a host's phase so far.
     pub transitions: BTreeSet<(&'static str, &'static str)>,
-    /// The checksum of the image of every profile but `bad`, whose system never boots. It is empty while the image is being fetched.
+    /// The checksum of the image of every profile but `bad`, whose system never boots.
     pub image: String,
+    /// Whether the service is still fetching that image.
+    pub is_fetching: bool,
     pub has_residents: bool,
     /// The Nodes that are down and still show as Ready.
     pub unnoticed: BTreeSet<String>,
@@ -343,7 +345,7 @@ impl World {
             try_binding,
             check_join: &|_| Ok(()),
             target_of: &|pool| {
-                (!self.image.is_empty()).then(|| self.target(&pool.spec.install_profile_ref.name))
+                (!self.is_fetching).then(|| self.target(&pool.spec.install_profile_ref.name))
             },
             now: self.now,
         })

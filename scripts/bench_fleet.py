@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import resource
 import sys
 import tempfile
 import threading
@@ -138,7 +139,8 @@ def main() -> None:
     if sys.argv[1:] not in ([], ["cluster"], ["large"]):
         sys.exit("usage: scripts/bench fleet [cluster | large]")
     on_cluster, is_large = sys.argv[1:] == ["cluster"], sys.argv[1:] == ["large"]
-    count = 1000 if on_cluster else 20000 if is_large else 5000
+    # Each host is an open file of the service. The table says how many there were.
+    count = min(1000 if on_cluster else 20000 if is_large else 5000, resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 200)
     floor, many = syncs_per_second(), measure(count, on_cluster)
     rate, is_usual = count / many.enrolment_seconds, not sys.argv[1:]
     # A negative target is a least value, and None is none.

@@ -26,7 +26,8 @@ def wait_for(test: Callable[[], object], pause: float = 0.05) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not test():
         if time.monotonic() > deadline:
-            sys.exit("gave up waiting; see the logs in " + os.getcwd())
+            ends = (f"{log}: …{log.read_text(errors='replace')[-500:]}" for log in Path().glob("*.log"))
+            sys.exit("\n".join(["gave up waiting", *ends]))
         time.sleep(pause)
 
 

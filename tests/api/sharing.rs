@@ -39,7 +39,7 @@ fn listening_ports() -> String {
 
 #[test]
 fn by_default_each_host_takes_its_own_copy_and_none_listens() {
-    let site = site(&[], "Off");
+    let site = site(&[], "None");
     let (_hosts, agents) = (hosts(&site, 0, 3), site.await_agents(3));
     site.muster("host approve --all --yes").succeed();
     for agent in &agents {
@@ -83,4 +83,6 @@ fn hosts_finish_when_their_peers_are_killed_or_frozen_and_the_service_restarts()
     agents[2..].iter().for_each(|agent| drop(site.await_stage(agent, "Done")));
     frozen.signal("CONT");
     site.await_stage(&agents[1], "Done");
+    assert!(others.log().contains("the image comes from the service"), "{}", others.log());
+    assert!(site.muster("infraenv list").succeed().trim_end().ends_with(" Peers"));
 }

@@ -53,6 +53,8 @@ struct Membership {
     urge: Sender<()>,
     window: Arc<Window>,
     upstream: Option<(Uuid, Upstream, Instant)>,
+    /// Whether it takes from the service.
+    is_direct: bool,
 }
 
 /// It joins the chain when the first chunk is wanted, and so only once the host has leave to write.
@@ -89,8 +91,13 @@ impl Membership {
     fn begin(tracker: impl Tracker) -> anyhow::Result<Self> {
         let (window, (urge, urged)) = (Arc::<Window>::default(), channel());
         let peer = relay::listen(tracker.own_address()?, Arc::clone(&window))?;
-        let this =
-            Self { shared: Arc::default(), urge, window: Arc::clone(&window), upstream: None };
+        let this = Self {
+            shared: Arc::default(),
+            urge,
+            window: Arc::clone(&window),
+            upstream: None,
+            is_direct: false,
+        };
         let shared = Arc::clone(&this.shared);
         let report = move || keep_reporting(&tracker, peer, &shared, &urged, &window);
         std::thread::Builder::new()
@@ -112,10 +119,13 @@ impl Membership {
             }
             None => {
                 self.upstream = None;
+                if !std::mem::replace(&mut self.is_direct, true) {
+                    tracing::info!("the image comes from the service");
+                }
                 Some(chunks.fetch()?)
             }
             Some(peer) => self.receive(&peer, chunks).unwrap_or_else(|error| {
-                tracing::debug!("no more chunks come from {}: {error:#}", peer.address.ip());
+                tracing::info!("no chunks come from the host at {}: {error:#}", peer.address);
                 (self.upstream, locked(&self.shared).lost) = (None, Some(peer.id));
                 let _ = self.urge.send(());
                 None
@@ -139,7 +149,7 @@ impl Membership {
         let (_, upstream, last_chunk) = match &mut self.upstream {
             Some(known) if known.0 == peer.id => known,
             other => {
-                *other = None;
+                (*other, self.is_direct) = (None, false);
                 chunks.stop_fetching();
                 let upstream = Upstream::connect(peer, &self.window.numbers())?;
                 tracing::info!("the image comes from the host at {}", peer.address.ip());

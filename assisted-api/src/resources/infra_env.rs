@@ -57,7 +57,7 @@ pub struct InfraEnvSpec {
     /// Who is offered this InfraEnv by a service that runs with `--netboot`. The default is `KnownMachines`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_boot: Option<NetworkBootPolicy>,
-    /// With `Peers`, hosts that are installing listen on a port, and take the image's chunks from each other. The default is `Off`.
+    /// With `Peers`, hosts that are installing listen on a port, and take the image's chunks from each other. The default is `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_sharing: Option<ImageSharing>,
     /// The proxy that hosts reach the service through.
@@ -117,12 +117,12 @@ pub enum NetworkBootPolicy {
     AnyMachine,
 }
 
-/// Where an InfraEnv's hosts get an image from.
+/// With `Peers`, hosts that are installing pass the image to each other, on TCP port 8471. With `None`, the default, each takes it from the service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ImageSharing {
-    /// Each from the service.
+    /// Each from the service. YAML would read `Off` as false.
     #[default]
-    Off,
+    None,
     /// From each other, where they can.
     Peers,
 }

@@ -116,7 +116,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         }
         Command::List(output) => output
             .print(&site.api::<InfraEnv>().list(&ListParams::default()).await?.items, |all| {
-                table::render(["NAME", "PROFILE", "ISO"], all.iter().map(row))
+                table::render(["NAME", "PROFILE", "ISO", "SHARING"], all.iter().map(row))
             }),
         Command::Download { name, file, token } => {
             let object = wait_until_reconciled(&site, &name).await?;
@@ -192,7 +192,9 @@ fn print_urls(object: &InfraEnv) -> anyhow::Result<()> {
     print(&table::headless([["ISO".into(), iso], ["iPXE".into(), script]]))
 }
 
-fn row(object: &InfraEnv) -> [String; 3] {
+fn row(object: &InfraEnv) -> [String; 4] {
     let profile = LocalReference::name_in(&object.spec.install_profile_ref).unwrap_or("(none)");
-    [object.name_any(), profile.into(), iso_url(object, None).unwrap_or_else(|why| why.to_string())]
+    let iso = iso_url(object, None).unwrap_or_else(|why| why.to_string());
+    let sharing = format!("{:?}", object.spec.image_sharing.unwrap_or_default());
+    [object.name_any(), profile.into(), iso, sharing]
 }

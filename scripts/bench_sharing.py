@@ -8,7 +8,15 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench_site import Client, daemon, enter_new_folder, make_infra_env, run, start_service, wait_for
+from bench_site import (
+    Client,
+    daemon,
+    enter_new_folder,
+    make_infra_env,
+    run,
+    start_service,
+    wait_for,
+)
 
 AGENTS = "/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents"
 SERVICE = "10.9.0.1"

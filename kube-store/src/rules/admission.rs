@@ -112,6 +112,12 @@ fn check_identity(kind: &Kind, object: &mut Value) -> Outcome<()> {
 /// Checks that a decoded object belongs at `key`, whose name is empty for a create, and sets its namespace.
 pub(crate) fn check_address(kind: &Kind, key: &Key, object: &mut Value) -> Outcome<()> {
     let (name, namespace) = (meta(object, "name"), meta(object, "namespace"));
+    // Only a name that is not valid has to be escaped in a URL.
+    if key.name.contains('%') {
+        let message =
+            format!("the name {name:?} is not valid; use lower case letters, digits, '-' and '.'");
+        return Err(Failure::bad_request(message));
+    }
     if !key.name.is_empty() && name != key.name {
         let message = format!(
             "the name of the object ({name}) does not match the name on the URL ({})",

@@ -112,6 +112,10 @@ async fn mistakes_are_named_and_store_nothing() {
         r#"The Widget "a" is invalid: spec.colour: Unsupported value: "blue": supported values: "red", "green""#,
     );
     assert_has(
+        &cli.feed("apply --server-side -f -", &widget("Zürich 1", json!({}))).await.unwrap_err(),
+        "the name \"Zürich 1\" is not valid",
+    );
+    assert_has(
         &cli.feed("apply --server-side --validate=ignore -f -", &misspelt).await.unwrap_err(),
         r#"unknown field "spec.color""#,
     );

@@ -272,11 +272,9 @@ mod tests {
 
     #[test]
     fn an_id_token_counts_only_from_this_provider_for_this_client_and_this_sign_in() {
-        let pairs = [(); 2].map(|()| rcgen::KeyPair::generate().unwrap());
-        let [own, other] = pairs.each_ref().map(|it| EncodingKey::from_ec_der(it.serialized_der()));
-        let [x, y] =
-            [1, 33].map(|at| BASE64_URL_SAFE_NO_PAD.encode(&pairs[0].public_key_raw()[at..][..32]));
-        let keys = json!({"keys": [{"kty": "EC", "crv": "P-256", "x": x, "y": y}]});
+        let pair = || rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let [own, other] = [pair(), pair()].map(|it| EncodingKey::from_ec_der(it.serialized_der()));
+        let keys = json!({"keys": [Jwk::from_encoding_key(&own, Algorithm::ES256).unwrap()]});
         let good = json!({"iss": "i", "aud": "a", "nonce": "n", "sub": "s", "exp": k8s::now().as_second() + 600});
         let is_taken = |claims: &Value, key| {
             let token = jsonwebtoken::encode(&Header::new(Algorithm::ES256), claims, key).unwrap();

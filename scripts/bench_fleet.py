@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from bench_site import (
+    AGENTS,
+    APPROVAL,
     Client,
     cpu_seconds,
     daemon,
@@ -26,7 +28,6 @@ from bench_site import (
     wait_for,
 )
 
-AGENTS = "/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents"
 # Two polls, so that every host's is renewed within it.
 WAITING_SECONDS = 50
 APPROVALS = 200
@@ -92,7 +93,7 @@ def approval_delays(api: Client) -> list[float]:
     ask = api.connect()
     for name in names:
         sent[name] = time.monotonic()
-        ask(f"{AGENTS}/{name}", {"spec": {"approved": True, "role": "worker", "installation_disk_id": "/dev/sda"}}, "PATCH").read()
+        ask(f"{AGENTS}/{name}", APPROVAL, "PATCH").read()
         time.sleep(0.1)
     wait_for(lambda: len(delays) == len(names))
     return sorted(delays.values())

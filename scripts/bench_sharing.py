@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench_site import (
+    AGENTS,
+    APPROVAL,
     Client,
     daemon,
     enter_new_folder,
@@ -18,7 +20,6 @@ from bench_site import (
     wait_for,
 )
 
-AGENTS = "/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents"
 SERVICE = "10.9.0.1"
 
 
@@ -50,7 +51,7 @@ def install(service: Client, names: list[str]) -> tuple[float, int]:
     ask, wanted, before = service.connect(), metric(service, done) + len(names), metric(service, sent)
     start = time.monotonic()
     for name in names:
-        ask(f"{AGENTS}/{name}", {"spec": {"approved": True, "role": "worker", "installation_disk_id": "/dev/sda"}}, "PATCH").read()
+        ask(f"{AGENTS}/{name}", APPROVAL, "PATCH").read()
     wait_for(lambda: metric(service, done) == wanted, 0.2)
     return time.monotonic() - start, metric(service, sent) - before
 

@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+AGENTS = "/apis/agent-install.openshift.io/v1beta1/namespaces/lab/agents"
+APPROVAL = {"spec": {"approved": True, "role": "worker", "installation_disk_id": "/dev/sda"}}
 PATIENCE_SECONDS = 300
 
 

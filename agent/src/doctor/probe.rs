@@ -1,7 +1,7 @@
 //! Tries a route one layer at a time, and says where it ends. Nothing is changed at either end.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::Url;
 
-use crate::service::{Dates, Route, endpoint, host, nearest_valid_time};
+use crate::service::{Dates, Route, endpoint, host, nearest_valid_time, source_toward};
 
 /// For each layer.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -154,10 +154,8 @@ async fn connect(url: &Url) -> Result<Box<dyn Stream>, Obstacle> {
     Err(obstacle)
 }
 
-/// Connecting a UDP socket asks the kernel for a route, and sends nothing.
 fn has_route(address: SocketAddr) -> bool {
-    let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" });
-    socket.and_then(|socket| socket.connect(address)).is_ok()
+    source_toward(address).is_some()
 }
 
 fn dns_servers() -> Vec<(IpAddr, bool)> {

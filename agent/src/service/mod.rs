@@ -27,7 +27,7 @@ use muster_assisted_api::text::plain;
 pub use others::{bounded_body, client_for_others};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, redirect};
-pub use route::{Route, endpoint, host};
+pub use route::{Route, endpoint, host, source_toward};
 use serde::de::DeserializeOwned;
 pub use standing::Standing;
 pub use stock::StockLink;
@@ -243,9 +243,11 @@ impl Link {
     }
 
     pub async fn bundle(&self, install_id: &str) -> Result<InstallBundle, Fault> {
-        self.service
-            .fetch(self.client().get(format!("{}/muster/installs/{install_id}", self.host_url())))
-            .await
+        self.service.fetch(self.client().get(self.install_url(install_id))).await
+    }
+
+    fn install_url(&self, install_id: &str) -> String {
+        format!("{}/muster/installs/{install_id}", self.host_url())
     }
 
     /// The call that an installed system makes.
@@ -269,7 +271,7 @@ impl Link {
     }
 
     pub fn image_url(&self, install_id: &str) -> String {
-        format!("{}/muster/installs/{install_id}/image", self.host_url())
+        format!("{}/image", self.install_url(install_id))
     }
 
     /// A client that sends this host's key, and talks to nothing but the site's service.

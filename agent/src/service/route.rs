@@ -1,7 +1,7 @@
 //! A way to the service.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
@@ -12,6 +12,12 @@ use url::Url;
 
 use super::Clock;
 use super::tls::Trust;
+
+/// This host's address on its way to `address`, if it has a route. Connecting a UDP socket asks the kernel, and sends nothing.
+pub fn source_toward(address: SocketAddr) -> Option<IpAddr> {
+    let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+    socket.connect(address).and_then(|()| socket.local_addr()).ok().map(|own| own.ip())
+}
 
 /// An address, the proxy that leads there, and who may answer. It is shown without the proxy's login.
 #[derive(Clone)]

@@ -1,13 +1,13 @@
 //! The service as the tracker of one install that shares its image.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Context;
 use muster_assisted_api::sharing::{Peer, ROUTE, Report};
 use tokio::runtime::Handle;
 
-use super::Link;
+use super::{Link, source_toward};
 use crate::sharing::Tracker;
 
 /// A host that has lost its peer waits this long at most before it turns to the service.
@@ -29,21 +29,11 @@ impl Tracker for InstallTracker {
     fn own_address(&self) -> anyhow::Result<IpAddr> {
         let route = self.link.route();
         let first_hop = route.proxy.as_ref().unwrap_or(&route.url).socket_addrs(|| None)?;
-        let toward = |address: &std::net::SocketAddr| {
-            let any = if address.is_ipv4() {
-                IpAddr::from(Ipv4Addr::UNSPECIFIED)
-            } else {
-                Ipv6Addr::UNSPECIFIED.into()
-            };
-            // Connecting such a socket chooses a route, and sends nothing.
-            let socket = UdpSocket::bind((any, 0)).ok()?;
-            socket.connect(address).and_then(|()| socket.local_addr()).ok()
-        };
-        Ok(first_hop.iter().find_map(toward).context("it has no route to the service")?.ip())
+        first_hop.into_iter().find_map(source_toward).context("it has no route to the service")
     }
 
     fn report(&self, report: &Report) -> anyhow::Result<Option<Peer>> {
-        let url = format!("{}/muster/installs/{}/{ROUTE}", self.link.host_url(), self.install_id);
+        let url = format!("{}/{ROUTE}", self.link.install_url(&self.install_id));
         let request = self.link.client().post(url).json(report).timeout(PATIENCE);
         Ok(self
             .runtime

@@ -124,6 +124,7 @@ fn own_calls(agent: &str) -> Vec<Call> {
     let cluster =
         |path: &str| format!("/api/muster/v1/namespaces/lab/hostedclusters/absent/{path}");
     let plane = |path: &str| format!("/api/muster/v1/control-planes/{agent}/{path}");
+    let tunnel = format!("/api/muster/v1/namespaces/lab/agents/{agent}/tunnel");
     vec![
         call("GET", "/metrics".into(), 0, Reach::None),
         call("GET", "/openapi/v2".into(), 0, Reach::All),
@@ -142,6 +143,7 @@ fn own_calls(agent: &str) -> Vec<Call> {
         call("GET", cluster("logs/etcd"), 2, Reach::Lab),
         call("GET", cluster("snapshot"), 2, Reach::Lab),
         call("PUT", plane("snapshot"), 2, Reach::None),
+        call("POST", tunnel, NOBODY, Reach::None),
     ]
 }
 

@@ -39,7 +39,7 @@ fn listening_ports() -> String {
 
 #[test]
 fn by_default_each_host_takes_its_own_copy_and_none_listens() {
-    let site = site(&[], "None");
+    let site = site(&[], "Off");
     let (_hosts, agents) = (hosts(&site, 0, 3), site.await_agents(3));
     site.muster("host approve --all --yes").succeed();
     for agent in &agents {

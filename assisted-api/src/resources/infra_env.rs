@@ -117,11 +117,13 @@ pub enum NetworkBootPolicy {
     AnyMachine,
 }
 
-/// With `Peers`, hosts that are installing pass the image to each other, on TCP port 8471. With `None`, the default, each takes it from the service.
+/// With `Peers`, hosts that are installing pass the image to each other, on TCP port 8471. With `Off`, the default, each takes it from the service. `None` means the same, and needs no quotes in YAML.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ImageSharing {
-    /// Each from the service. YAML would read `Off` as false.
+    /// Each from the service.
     #[default]
+    Off,
+    /// The same. YAML reads a bare `Off` as false.
     None,
     /// From each other, where they can.
     Peers,

@@ -41,8 +41,8 @@ pub(super) struct Settings {
     /// Who is offered it by a service that runs with --netboot [default: KnownMachines, which are those of its BareMetalHosts]
     #[arg(long, value_name = "WHO", value_parser = ["Off", "KnownMachines", "AnyMachine"])]
     network_boot: Option<String>,
-    /// With Peers, hosts that are installing take the image from each other, and listen on a port for that [default: None]
-    #[arg(long, value_name = "HOW", value_parser = ["None", "Peers"])]
+    /// With Peers, hosts that are installing take the image from each other, and listen on a port for that [default: Off]
+    #[arg(long, value_name = "HOW", value_parser = ["Off", "None", "Peers"])]
     image_sharing: Option<String>,
 }
 

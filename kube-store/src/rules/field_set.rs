@@ -128,6 +128,11 @@ impl FieldSet {
         }
     }
 
+    /// Takes out a field, with all that is below it.
+    pub fn forget(&mut self, step: &str) {
+        self.children.remove(step);
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.is_member |= other.is_member;
         for (step, below) in &other.children {

@@ -123,8 +123,7 @@ pub(crate) fn record(
     let [written, removed] = FieldSet::compare(Some(&kind.schema), old, Some(new));
     let mut written = managed(written);
     if kind.has_status && manager.part != Part::Status {
-        written
-            .subtract(&FieldSet::compare(None, None, Some(&json!({"status": new["status"]})))[0]);
+        written.forget("f:status");
     }
     for entry in entries.iter_mut() {
         entry.fields.subtract(&written);

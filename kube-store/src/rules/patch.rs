@@ -1,7 +1,7 @@
 //! The three kinds of patch.
 
 use json_patch::{AddOperation, PatchOperation};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::strategic;
 use crate::failure::{Failure, Outcome};
@@ -41,13 +41,28 @@ impl Patch {
     pub fn apply(self, schema: &Schema, mut target: Value) -> Outcome<Value> {
         match self {
             Self::Json(operations) => apply_operations(operations, &mut target)?,
-            Self::Merge(patch @ Value::Object(_)) => json_patch::merge(&mut target, &patch),
+            Self::Merge(patch @ Value::Object(_)) => merge(&mut target, patch),
             Self::Strategic(Value::Object(patch)) => {
                 strategic::merge(Some(schema), &mut target, patch)?
             }
             _ => return Err(Failure::bad_request("a merge patch must be a JSON object")),
         }
         Ok(target)
+    }
+}
+
+/// RFC 7386. `json_patch::merge` would copy all of the patch, which is a tenth of the time that a status takes.
+fn merge(target: &mut Value, patch: Value) {
+    let Value::Object(fields) = patch else { return *target = patch };
+    if !target.is_object() {
+        *target = Value::Object(Map::new());
+    }
+    let Value::Object(map) = target else { return };
+    for (key, value) in fields {
+        match value {
+            Value::Null => drop(map.remove(&key)),
+            value => merge(map.entry(key).or_insert(Value::Null), value),
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Starting and stopping the service.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::middleware::from_fn;
 use axum::routing::get;
-use axum_server::tls_rustls::RustlsConfig;
 use futures::future::LocalBoxFuture;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::api::console::jobs::Jobs;
 use crate::api::listeners::Listeners;
@@ -26,9 +26,6 @@ use crate::platform::site::data_dir::DataDir;
 use crate::platform::site::kubeconfig;
 use crate::platform::site::links::Link;
 use crate::platform::site::pki::{self, Authority, Trust};
-
-/// How long requests under way get to finish. Agents resume whatever is cut off.
-const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the service until `stop` completes.
 ///
@@ -86,10 +83,8 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
         .layer(from_fn(metrics::count_request))
         .merge(media.clone());
 
-    let (tls, handle) = (
-        RustlsConfig::from_config(trust.authority().server_config(&addresses.names)?),
-        axum_server::Handle::new(),
-    );
+    let tls = watch::Sender::new(trust.authority().server_config(&addresses.names)?);
+    let stopping = CancellationToken::new();
     let mut announcement = service.introduce(&trust.authority())?;
     let supervise = async {
         let on_new_authority = |authority: &Authority| match service.introduce(authority) {
@@ -99,16 +94,16 @@ async fn run(options: Options, mut stop: LocalBoxFuture<'static, ()>) -> anyhow:
         let outcome = tokio::select! {
             () = stop => Ok(()),
             error = backend.lost() => Err(error),
-            error = netboot::serve(hosts, boot_sockets, &handle) => Err(error),
+            error = netboot::serve(hosts, boot_sockets, &stopping) => Err(error),
             () = trust.keep_current(&tls, &addresses.names, pki::RENEWAL, on_new_authority) => Ok(()),
         };
         tracing::info!("stopping");
-        handle.graceful_shutdown(Some(GRACE));
+        stopping.cancel();
         hosts.end_polls();
         hosts.platform.replicas.leave().await;
         anyhow::Ok(outcome)
     };
-    let listen = listeners.serve(tls.clone(), routes, media, &handle);
+    let listen = listeners.serve(tls.subscribe(), routes, media, &stopping);
     let stop_watches = async {
         let outcome = supervise.await;
         backend.end_watches();

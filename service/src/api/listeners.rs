@@ -1,30 +1,36 @@
 //! The sockets that the service listens on.
 
-use std::net::{SocketAddr, TcpListener};
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use axum_server::{Handle, Server};
-use hyper_util::rt::TokioTimer;
+use axum::serve::Listener;
+use rustls::ServerConfig;
+use tokio::io::BufReader;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 
+use super::connection::Server;
 use crate::platform::options::Options;
 use crate::platform::site::addresses::{self, Addresses, Endpoint};
 
 /// A hall's hosts all dial at once after an outage. The kernel may allow fewer.
 const BACKLOG: i32 = 8192;
 
-/// How long a connection may go without a whole request head. It also ends the idle ones.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long requests under way get to finish at a stop. Agents resume whatever is cut off.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// How long a client may take none of what is sent to it. The kernel then ends the connection, which frees all that
 /// its response holds.
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// The most that a request's head may take. An identity is up to half of it.
-const MAX_HEAD: usize = 64 << 10;
 
 pub(crate) struct Listeners {
     https: TcpListener,
@@ -52,20 +58,18 @@ impl Listeners {
         )
     }
 
-    /// Serves until `handle` says to stop.
+    /// Serves until `stop` is cancelled. Each new connection gets the `tls` of that moment.
     pub(crate) async fn serve(
         self,
-        tls: RustlsConfig,
+        tls: watch::Receiver<Arc<ServerConfig>>,
         all: Router,
         media: Router,
-        handle: &Handle<SocketAddr>,
+        stop: &CancellationToken,
     ) -> anyhow::Result<()> {
-        let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new());
-        let all = all.into_make_service_with_connect_info::<SocketAddr>();
-        let https = server(self.https, handle)?.acceptor(acceptor).serve(all);
+        let https = accept(self.https, Server::new(all, stop.clone()), Some(tls));
         let http = async {
             let Some(listener) = self.media else { return Ok(()) };
-            server(listener, handle)?.serve(media.into_make_service()).await
+            accept(listener, Server::new(media, stop.clone()), None).await
         };
         tokio::try_join!(https, http).map(drop).context("the listener failed")
     }
@@ -75,27 +79,44 @@ fn listen(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
     let listener = TcpListener::bind(address).with_context(|| {
         format!("cannot listen on {address}; give a free HOST:PORT with {flag}")
     })?;
-    listener.set_nonblocking(true)?;
     listen_on(&socket2::SockRef::from(&listener))?;
     Ok(listener)
 }
 
-pub(super) fn listen_on(socket: &socket2::Socket) -> std::io::Result<()> {
-    // Each connection inherits it.
+pub(super) fn listen_on(socket: &socket2::Socket) -> io::Result<()> {
+    socket.set_nonblocking(true)?;
+    // Each connection inherits these.
+    socket.set_tcp_nodelay(true)?;
     socket.set_tcp_user_timeout(Some(SEND_TIMEOUT))?;
     socket.listen(BACKLOG)
 }
 
-pub(super) fn server(
+pub(super) async fn accept(
     listener: TcpListener,
-    handle: &Handle<SocketAddr>,
-) -> std::io::Result<Server<SocketAddr>> {
-    let mut server = axum_server::from_tcp(listener)?.http1_only().handle(handle.clone());
-    server
-        .http_builder()
-        .http1()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
-        .max_buf_size(MAX_HEAD);
-    Ok(server)
+    server: Server,
+    tls: Option<watch::Receiver<Arc<ServerConfig>>>,
+) -> io::Result<()> {
+    let (mut listener, server) = (tokio::net::TcpListener::from_std(listener)?, Arc::new(server));
+    let mut connections = JoinSet::new();
+    while let Some((stream, peer)) =
+        server.stop.run_until_cancelled(Listener::accept(&mut listener)).await
+    {
+        while connections.try_join_next().is_some() {}
+        let server = Arc::clone(&server);
+        let Some(tls) = &tls else {
+            connections
+                .spawn(async move { server.converse(&mut BufReader::new(stream), peer).await });
+            continue;
+        };
+        // Boxed, so that a connection does not keep the room for its handshake.
+        let handshake = TlsAcceptor::from(Arc::clone(&tls.borrow())).accept(stream);
+        let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake));
+        connections.spawn(async move {
+            let mut stream = Box::new(handshake.await.ok()?.ok()?);
+            server.converse(&mut stream, peer).await
+        });
+    }
+    drop(listener);
+    let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+    Ok(())
 }

@@ -17,6 +17,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
+use super::held;
 use crate::controllers::hosts::Hosts;
 use crate::platform::access::{Ask, Operators, Refusal};
 use crate::platform::k8s::EVENTS;
@@ -30,12 +31,13 @@ static REQUESTS: LazyLock<Family<[(&str, String); 2], Counter>> = LazyLock::new(
 /// Counts a request by its route's pattern, which holds no id and no key.
 pub(crate) async fn count_request(request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let response = next.run(request).await;
-    let route = route.as_ref().map_or("none", MatchedPath::as_str);
-    REQUESTS
-        .get_or_create(&[("route", route.into()), ("code", response.status().as_str().into())])
-        .inc();
-    response
+    held::map(next.run(request).await, move |response| {
+        let route = route.as_ref().map_or("none", MatchedPath::as_str);
+        REQUESTS
+            .get_or_create(&[("route", route.into()), ("code", response.status().as_str().into())])
+            .inc();
+        response
+    })
 }
 
 pub(crate) fn routes(hosts: Arc<Hosts>, operators: Arc<Operators>, trust: Arc<Trust>) -> Router {

@@ -5,7 +5,7 @@ mod dhcp;
 mod progress;
 mod tftp;
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,6 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum_server::Handle;
 use futures::FutureExt;
 use kube::ResourceExt;
 use muster_assisted_api::Architecture;
@@ -24,9 +23,11 @@ use muster_lifecycle::Rejection;
 use muster_lifecycle::bare_metal::mac_key;
 use muster_lifecycle::bare_metal::netboot::{Claims, choose};
 use socket2::Type;
+use tokio_util::sync::CancellationToken;
 
 use self::dhcp::{BOOT_SERVER_PORT, Firmware, Request, SERVER_PORT};
 use self::progress::Progress;
+use super::connection::Server;
 use super::{listeners, media};
 use crate::controllers::hosts::Hosts;
 use crate::platform::site::links::Link;
@@ -86,7 +87,7 @@ struct Netboot {
 pub(crate) async fn serve(
     hosts: &Arc<Hosts>,
     all: Vec<Sockets>,
-    handle: &Handle<SocketAddr>,
+    stop: &CancellationToken,
 ) -> anyhow::Error {
     if all.is_empty() {
         // The embedded store's Lease outlives a service that did answer.
@@ -113,15 +114,10 @@ pub(crate) async fn serve(
                 .map(|it| async { tokio::spawn(it).await? }.boxed()),
         );
         work.push(tftp::serve(Arc::clone(&this), tftp).boxed());
-        work.push(
-            async {
-                let mut server = listeners::server(http, handle)?;
-                // GRUB takes a file for empty unless it finds `Content-Length` in just that spelling.
-                server.http_builder().http1().title_case_headers(true);
-                Ok(server.serve(Router::new().fallback(files).into_make_service()).await?)
-            }
-            .boxed(),
-        );
+        let mut server = Server::new(Router::new().fallback(files), stop.clone());
+        // GRUB takes a file for empty unless it finds `Content-Length` in just that spelling.
+        server.http.title_case_headers(true);
+        work.push(async { Ok(listeners::accept(http, server, None).await?) }.boxed());
     }
     match futures::future::try_join_all(work).await.context("network boot has failed") {
         Err(error) => error,

@@ -5,19 +5,22 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequest, Path, Request, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
 use kube::ResourceExt;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::enrolment::{BootedBy, Enrolment};
 use muster_assisted_api::identity::Identity;
-use muster_assisted_api::resources::EnrolmentToken;
+use muster_assisted_api::resources::{Agent, EnrolmentToken};
 use muster_assisted_api::rest::{BASE_PATH, Registered, Registration, header};
 use muster_assisted_api::text::plain;
+use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::caller::text;
 use super::error::{self, ApiError};
 use super::stock;
+use crate::api::held::hold;
 use crate::controllers::hosts::{Enrolled, Hosts};
 use crate::controllers::infra_envs::Open;
 use crate::platform::k8s;
@@ -33,10 +36,7 @@ pub(super) async fn enrol(
     request: Request,
 ) -> Result<Response, ApiError> {
     let open = find(&hosts, &infra_env_id)?;
-    let refuse = |refusal: ApiError| {
-        hosts.infra_envs.note_refusal(&open.object, &refusal.cause);
-        refusal
-    };
+    let refuse = |refusal| noted(&hosts, &open, refusal);
     // Both before the body is read. Only those who have a token count against the rate.
     let (token, booted_by) = check_token(&open, request.headers()).map_err(refuse)?;
     if !open.has_room() {
@@ -52,37 +52,43 @@ pub(super) async fn enrol(
         false => read(&open, &token, &headers, &registration),
     };
     let newcomer = Enrolment { booted_by, ..newcomer.map_err(refuse)? };
-    let _turn = hosts.reports.acquire().await;
-    let enrolling =
-        hosts.enrol(&open.object, registration.host_id, newcomer, token.has_expired(k8s::now()));
-    match Box::pin(enrolling).await? {
-        Enrolled::Later(why) => Err(ApiError::later(why)),
-        Enrolled::Expired => Err(refuse(expired(&token))),
-        Enrolled::Full(limit) => Err(refuse(ApiError::too_many(format!(
-            "the InfraEnv has {limit} hosts that are not approved, which is the limit; approve or delete some, or raise --max-unapproved"
-        )))),
-        Enrolled::As(id, slot) => {
-            let state = slot
-                .agent()
-                .status
-                .as_ref()
-                .map(|status| status.debug_info.clone())
-                .unwrap_or_default();
-            let href = format!("{BASE_PATH}/infra-envs/{infra_env_id}/hosts/{id}");
-            let host = Registered {
-                kind: "Host".into(),
-                id,
-                href,
-                status: state.state,
-                status_info: state.state_info,
-            };
-            let mut host = serde_json::json!(host);
-            host["next_step_runner_command"] =
-                stock::runner_command(&infra_env_id, id, &registration);
-            let expiry = token.expiry().map(|time| [(header::TOKEN_EXPIRES, time.to_string())]);
-            Ok((StatusCode::CREATED, expiry, Json(host)).into_response())
+    let has_expired = token.has_expired(k8s::now());
+    Ok(hold(async move {
+        let refuse = |refusal| noted(&hosts, &open, refusal);
+        let _turn = hosts.reports.acquire().await;
+        let enrolling = hosts.enrol(&open.object, registration.host_id, newcomer, has_expired);
+        match Box::pin(enrolling).await? {
+            Enrolled::Later(why) => Err(ApiError::later(why)),
+            Enrolled::Expired => Err(refuse(expired(&token))),
+            Enrolled::Full(limit) => Err(refuse(ApiError::too_many(format!(
+                "the InfraEnv has {limit} hosts that are not approved, which is the limit; approve or delete some, or raise --max-unapproved"
+            )))),
+            Enrolled::As(id, slot) => {
+                let expiry = token.expiry().map(|time| [(header::TOKEN_EXPIRES, time.to_string())]);
+                let host = registered(&infra_env_id, id, &slot.agent(), &registration);
+                Ok((StatusCode::CREATED, expiry, Json(host)))
+            }
         }
-    }
+    }))
+}
+
+/// Shows a refusal on the InfraEnv too, as the host has no Agent that could show it.
+fn noted(hosts: &Hosts, open: &Open, refusal: ApiError) -> ApiError {
+    hosts.infra_envs.note_refusal(&open.object, &refusal.cause);
+    refusal
+}
+
+fn registered(infra_env_id: &str, id: Uuid, agent: &Agent, registration: &Registration) -> Value {
+    let state = agent.status.as_ref().map(|status| status.debug_info.clone()).unwrap_or_default();
+    let mut host = json!(Registered {
+        kind: "Host".into(),
+        id,
+        href: format!("{BASE_PATH}/infra-envs/{infra_env_id}/hosts/{id}"),
+        status: state.state,
+        status_info: state.state_info,
+    });
+    host["next_step_runner_command"] = stock::runner_command(infra_env_id, id, registration);
+    host
 }
 
 /// Says whether a new host's token would be taken, and changes nothing.

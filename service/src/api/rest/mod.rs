@@ -10,6 +10,7 @@ mod installed;
 pub(crate) mod log;
 mod openapi;
 mod operator;
+mod poll;
 mod resident;
 mod sharing;
 mod steps;

@@ -1,23 +1,21 @@
 //! What the resident of an installed system asks of the service.
 
-use std::time::Duration;
-
-use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use muster_assisted_api::resident::{Order, Poll};
-use muster_assisted_api::rest::POLL_SECONDS;
 use muster_lifecycle::{Event, resident, resident_order};
 
 use super::error::{self, ApiError, Body};
 use super::installed::System;
+use super::poll::until_news;
+use crate::api::held::hold;
 use crate::api::media;
 
 /// Stores the report if it is news, and answers as soon as the order is another than the resident has.
 pub(super) async fn poll(system: System, body: Body) -> Result<Response, ApiError> {
     system.check_rate()?;
     let Poll { report, order: known } = error::parse(body)?;
-    let (report, mut changes) = (resident::bounded(report), system.slot.agent.subscribe());
+    let report = resident::bounded(report);
     let boot_id = report.boot_id.clone();
     system.slot.hear_resident();
     system.hosts.hold_poll(&system.slot);
@@ -34,19 +32,14 @@ pub(super) async fn poll(system: System, body: Body) -> Result<Response, ApiErro
             })
             .await?;
     }
-    let deadline = tokio::time::Instant::now() + Duration::from_secs(POLL_SECONDS);
-    loop {
-        let order = system.agent()?.record().and_then(|record| resident_order(record, &boot_id));
-        let has_changed = order == known
-            && !system.hosts.is_stopping()
-            && tokio::select! {
-                _ = changes.changed() => true,
-                () = tokio::time::sleep_until(deadline) => false,
-            };
-        if !has_changed {
-            return Ok(Json(order).into_response());
-        }
-    }
+    Ok(hold(async move {
+        let look = || {
+            let order = system.agent()?.record().and_then(|it| resident_order(it, &boot_id));
+            let is_news = order != known;
+            Ok((order, is_news))
+        };
+        until_news(&system.hosts, &system.slot, look).await
+    }))
 }
 
 /// A part of the discovery image. That holds the InfraEnv's token, so only a resident that has the order gets it.

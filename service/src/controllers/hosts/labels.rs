@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
 use muster_assisted_api::resources::{Agent, InfraEnv, labels};
 use muster_lifecycle::statuses::classification::LABEL_PREFIX;
-use serde_json::json;
 
 use super::{Hosts, UpdateError};
-use crate::platform::k8s::{self, Raw};
+use crate::platform::k8s;
 
 impl Hosts {
     /// Sets the labels of the host's InfraEnv, hardware and classifications, and leaves all others alone.
@@ -36,12 +34,8 @@ impl Hosts {
             .chain(changed.map(|(key, value)| (key, Some(value))))
             .collect();
         if !wanted.is_empty() {
-            let patch = json!({"metadata": {"resourceVersion": agent.resource_version(), "labels": wanted}});
-            let stored = Raw::api(&self.platform.client, agent)
-                .patch(&agent.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-                .await?;
             self.remember_written(Agent {
-                metadata: stored.metadata_after(&agent.metadata),
+                metadata: k8s::write_labels(&self.platform.client, agent, wanted).await?,
                 spec: agent.spec.clone(),
                 status: agent.status.clone(),
             });

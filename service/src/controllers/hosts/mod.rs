@@ -46,7 +46,7 @@ use crate::platform::options::Options;
 use crate::platform::reflector::Cache;
 
 /// Enough to fill the store's batches. More would only cost memory here, and connections on a cluster.
-const PARALLEL_UPDATES: u16 = 16;
+const PARALLEL_UPDATES: u16 = 32;
 
 const LOOK_UPS_PER_SECOND: u32 = 100;
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use kube::api::PatchParams;
 use kube::runtime::controller::Action;
 use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::Agent;
@@ -17,7 +16,7 @@ use super::registry::key_hash;
 use super::surroundings::Snapshot;
 use super::{AgentName, Frozen, Hosts, Slot};
 use crate::platform::controller::RETRY;
-use crate::platform::k8s::{self, Raw, lock};
+use crate::platform::k8s::{self, lock};
 
 /// How often an update is tried against a newer Agent before the caller is told to come back.
 const ATTEMPTS: usize = 8;
@@ -228,12 +227,9 @@ impl Hosts {
         if agent.status.as_ref() != Some(&status) || !notices.is_empty() {
             self.platform.audit(audit::of_disks(agent, &status.record, Timestamp::now())).await?;
             slot.queue(&mut status.notices, notices.iter().map(k8s::stamp));
-            let patch = k8s::status_patch(agent, agent.status.as_ref(), &status);
-            let stored = Raw::api(&self.platform.client, agent)
-                .patch_status(&agent.name_any(), &PatchParams::default(), &patch)
-                .await?;
+            let (client, stored) = (&self.platform.client, agent.status.as_ref());
             self.remember_written(Agent {
-                metadata: stored.metadata_after(&agent.metadata),
+                metadata: k8s::write_status(client, agent, stored, &status).await?,
                 spec: agent.spec.clone(),
                 // A copy has no spare capacity, and thousands are kept.
                 status: Some(status.clone()),

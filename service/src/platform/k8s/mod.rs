@@ -1,6 +1,7 @@
 //! The few ways in which every controller uses the Kubernetes API.
 
 mod events;
+mod patches;
 mod raw;
 mod secrets;
 
@@ -13,6 +14,8 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 pub(crate) use muster_assisted_api::resources::address;
+pub use patches::merge_patch;
+pub(crate) use patches::{patch_status, store_status, write_labels, write_status};
 pub(crate) use raw::{RESTORING, Raw, Watch, is_restoring, watch};
 pub(crate) use secrets::{
     SECRET_LABEL, ensure_secret, is_left_over, new_secret, own_secret, pick_entry, secret_entry,
@@ -20,7 +23,7 @@ pub(crate) use secrets::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 /// A namespace and a name in it.
 pub(crate) type Address = (String, String);
@@ -92,84 +95,8 @@ pub(crate) fn only_uid(uid: Option<String>) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
 }
 
-/// Stores `next` as the status of `object`, unless that has changed since it was read.
-pub(crate) async fn patch_status<K, S>(
-    api: &Api<K>,
-    object: &K,
-    stored: Option<&S>,
-    next: &S,
-) -> kube::Result<K>
-where
-    K: Resource + Clone + DeserializeOwned + Debug,
-    S: Serialize,
-{
-    api.patch_status(
-        &object.name_any(),
-        &PatchParams::default(),
-        &status_patch(object, stored, next),
-    )
-    .await
-}
-
-/// Stores a status if it is new, and says whether it was.
-pub(crate) async fn store_status<K, S>(
-    api: &Api<K>,
-    object: &K,
-    stored: Option<&S>,
-    next: &S,
-) -> kube::Result<bool>
-where
-    K: Resource + Clone + DeserializeOwned + Debug,
-    S: Serialize + PartialEq,
-{
-    if stored == Some(next) {
-        Ok(false)
-    } else {
-        patch_status(api, object, stored, next).await.map(|_| true)
-    }
-}
-
-pub(crate) fn status_patch<S: Serialize>(
-    object: &impl Resource,
-    stored: Option<&S>,
-    next: &S,
-) -> Patch<Value> {
-    let mut patch = json!({"metadata": {"resourceVersion": object.meta().resource_version}});
-    patch["status"] = merge_patch(&json!(stored), json!(next));
-    Patch::Merge(patch)
-}
-
-/// The JSON merge patch that turns `old` into `new`.
-pub fn merge_patch(old: &Value, new: Value) -> Value {
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            let removed = old.keys().filter(|key| !new.contains_key(*key));
-            let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
-            for (key, value) in new.into_iter().filter(|(key, value)| old.get(key) != Some(value)) {
-                let change = merge_patch(old.get(&key).unwrap_or(&Value::Null), value);
-                patch.insert(key, change);
-            }
-            Value::Object(patch)
-        }
-        (_, new) => new,
-    }
-}
-
 /// One YAML document. Scripts pick values out of it by line, so long ones are not folded.
 pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
     Ok(serde_saphyr::to_string_with_options(value, options)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_merge_patch_holds_only_the_changes_and_removes_what_is_gone() {
-        let old = json!({"same": [1], "gone": 1, "inner": {"same": 1, "gone": 2, "list": [1, 2]}});
-        let new = json!({"same": [1], "inner": {"same": 1, "list": [1]}, "new": {"a": 1}});
-        let patch = json!({"gone": null, "inner": {"gone": null, "list": [1]}, "new": {"a": 1}});
-        assert_eq!(merge_patch(&old, new), patch);
-    }
 }

@@ -34,20 +34,6 @@ pub(crate) struct Raw {
 }
 
 impl Raw {
-    /// The API of `object`, for a caller that knows what it wrote and needs only the new metadata.
-    pub(crate) fn api<K: Resource<DynamicType = ()>>(
-        client: &kube::Client,
-        object: &K,
-    ) -> Api<Self> {
-        Api::namespaced_with(client.clone(), &address(object).0, &ApiResource::erase::<K>(&()))
-    }
-
-    /// The metadata after a write of labels or a status to the version that had `before`.
-    pub(crate) fn metadata_after(self, before: &ObjectMeta) -> ObjectMeta {
-        let ObjectMeta { resource_version, labels, .. } = self.metadata;
-        ObjectMeta { resource_version, labels, ..before.clone() }
-    }
-
     pub(crate) fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Option<K> {
         let (namespace, name) = address(self);
         // The parser's own message could quote a secret.
@@ -77,7 +63,7 @@ impl<'de> Deserialize<'de> for Raw {
             labels: Option<BTreeMap<String, String>>,
             annotations: Option<BTreeMap<String, String>>,
         }
-        let json = Box::<RawValue>::deserialize(from)?;
+        let json = <&RawValue>::deserialize(from)?.to_owned();
         let head: Head = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         let Metadata { name, namespace, uid, resource_version, labels, annotations } =
             head.metadata;

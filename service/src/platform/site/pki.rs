@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use axum_server::tls_rustls::RustlsConfig;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
@@ -94,7 +93,7 @@ impl Trust {
     /// Gives `tls` a new certificate after each `period`, and whenever the CA is replaced. It never completes.
     pub(crate) async fn keep_current(
         &self,
-        tls: &RustlsConfig,
+        tls: &watch::Sender<Arc<ServerConfig>>,
         names: &[String],
         period: Duration,
         mut on_new_authority: impl FnMut(&Authority),
@@ -104,7 +103,7 @@ impl Trust {
             let is_new = tokio::time::timeout(period, changes.changed()).await.is_ok();
             let authority = self.authority();
             match authority.server_config(names) {
-                Ok(config) => tls.reload_from_config(config),
+                Ok(config) => drop(tls.send_replace(config)),
                 Err(error) => tracing::warn!("cannot renew the server's certificate: {error:#}"),
             }
             if is_new {
@@ -196,11 +195,11 @@ mod tests {
     #[tokio::test]
     async fn the_servers_certificate_is_replaced_again_and_again() {
         let trust = Trust::new(Authority::read(&new_secret().unwrap()).unwrap());
-        let tls = RustlsConfig::from_config(trust.authority().server_config(&[]).unwrap());
+        let tls = watch::Sender::new(trust.authority().server_config(&[]).unwrap());
         let three_renewals = async {
             for _ in 0..3 {
-                let before = tls.get_inner();
-                while Arc::ptr_eq(&before, &tls.get_inner()) {
+                let before = Arc::clone(&tls.borrow());
+                while Arc::ptr_eq(&before, &tls.borrow()) {
                     tokio::task::yield_now().await;
                 }
             }

@@ -12,14 +12,18 @@ use muster_writer::{ConfirmedDisk, DeviceNumber};
 
 use crate::inventory;
 
-/// Opens the disk that `warrant` covers, and gives what it holds.
+/// An open disk, its entry in the inventory, and what it held when it was opened.
+pub struct Opened {
+    pub disk: ConfirmedDisk,
+    pub chosen: Disk,
+    pub held_before: Contents,
+}
+
+/// Opens the disk that `warrant` covers.
 ///
-/// It also opens that disk if it holds the install `own` already; the caller must then leave it as it is.
-pub fn open(
-    warrant: &Warrant,
-    own: Option<&str>,
-    disks: &[Disk],
-) -> anyhow::Result<(ConfirmedDisk, Contents)> {
+/// It also opens that disk if it holds the install `own` already; the caller must then leave it as it is, unless the
+/// other disk of its mirror is unfinished.
+pub fn open(warrant: &Warrant, own: Option<&str>, disks: &[Disk]) -> anyhow::Result<Opened> {
     let pinned = &warrant.disk;
     let disk = pinned
         .identity
@@ -38,7 +42,11 @@ pub fn open(
         held = Some(contents);
         if is_own { Ok(()) } else { warrant.covers(&found).map_err(|refusal| refusal.to_string()) }
     });
-    Ok((opened?, held.context("the disk was not examined")?))
+    Ok(Opened {
+        disk: opened?,
+        chosen: disk.clone(),
+        held_before: held.context("the disk was not examined")?,
+    })
 }
 
 /// Asks the open device itself which it is: its name may have gone to another since the survey.

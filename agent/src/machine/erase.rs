@@ -7,7 +7,8 @@ use muster_assisted_api::inventory::Disk;
 use muster_assisted_api::orders::{Receipt, Warrant};
 use muster_writer::erase::{self, Method, Stage};
 
-use super::{confirm, next_boot};
+use super::confirm::{self, Opened};
+use super::next_boot;
 use crate::blocking::blocking;
 use crate::install::{Overseer, Watched, percent, supervise};
 use crate::live::Live;
@@ -33,9 +34,10 @@ pub(super) async fn run(
     live: Option<Live>,
     overseer: &impl Overseer,
 ) -> Attempt<Receipt> {
-    let (identity, seen) = (warrant.disk.identity.clone(), disks.clone());
+    let seen = disks.clone();
     let opened = blocking(move || confirm::open(&warrant, None, &seen)).await;
-    let (disk, held) = opened.map_err(|why| Fault::Final(format!("nothing was written: {why}")))?;
+    let Opened { disk, chosen, held_before } =
+        opened.map_err(|why| Fault::Final(format!("nothing was written: {why}")))?;
     overseer.begin().await?;
     let done = Arc::new(Erasure::default());
     let shown = Arc::clone(&done);
@@ -48,9 +50,7 @@ pub(super) async fn run(
             );
         });
         let receipt = receipt.map_err(|error| Fault::Final(error.to_string()))?;
-        if let Some(erased) = identity.find(&disks) {
-            next_boot::forget_disk(live, erased, &held, &disks);
-        }
+        next_boot::forget_disk(live, &chosen, &held_before, &disks);
         let because = receipt.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let verification = "every byte was read back as zero".into();
         let method = match receipt.method {

@@ -9,9 +9,10 @@ use muster_writer::disk::ReadDisk;
 use muster_writer::first_boot::{Kind, Plan};
 use muster_writer::{ConfirmedDisk, Image, Job, Mirror, ReadBack, UnsealedMirror};
 
+use super::confirm::{self, Opened};
 use super::keep::Keeping;
 use super::next_boot::make_next_boot;
-use super::{Checked, confirm, first_boot, mirror};
+use super::{Checked, first_boot, mirror};
 use crate::install::{Download, judged};
 use crate::inventory::Survey;
 use crate::live::Live;
@@ -62,18 +63,18 @@ pub(super) fn check(
     let id = plan.install_id.to_string();
     let mut data = first_boot::render(plan.install_id, plan.first_boot, networks, &machine)?;
     let disks = machine.inventory.disks;
-    let (disk, held_before) = confirm::open(target, Some(&id), &disks).map_err(failed)?;
-    let chosen = target.disk.identity.find(&disks).ok_or_else(|| failed("the disk is gone"))?;
+    let Opened { disk, chosen, held_before } =
+        confirm::open(target, Some(&id), &disks).map_err(failed)?;
     // Only a stock service leaves the name to the user data, and it installs nothing else.
     let label = data.hostname.as_deref().unwrap_or("CoreOS").into();
     let second = plan
         .targets
         .get(1)
-        .map(|it| mirror::open(it, chosen, &disks, &mut data))
+        .map(|it| mirror::open(it, &chosen, &disks, &mut data))
         .transpose()
         .map_err(failed)?;
     let (second, mirror) = second.map(|it| (it.disk, (it.chosen, it.held_before))).unzip();
-    let entry = BootEntry { live, label, chosen: chosen.clone(), held_before, mirror, disks };
+    let entry = BootEntry { live, label, chosen, held_before, mirror, disks };
     // The power may have gone between the write and its report, and the system may have run since.
     let is_written = |held: &Contents| held.install_id.as_ref() == Some(&id);
     if is_written(&entry.held_before)

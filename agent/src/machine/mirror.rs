@@ -2,18 +2,9 @@
 
 use muster_assisted_api::inventory::Disk;
 use muster_assisted_api::orders::Warrant;
-use muster_writer::ConfirmedDisk;
-use muster_writer::contents::Contents;
 use muster_writer::first_boot::{FirstBoot, Kind};
 
-use super::confirm;
-
-/// It is open, and holds what its warrant covers.
-pub(super) struct Second {
-    pub(super) disk: ConfirmedDisk,
-    pub(super) chosen: Disk,
-    pub(super) held_before: Contents,
-}
+use super::confirm::{self, Opened};
 
 /// Opens the mirror of `first`. Ignition builds its own, and is told which disks those are.
 pub(super) fn open(
@@ -21,21 +12,15 @@ pub(super) fn open(
     first: &Disk,
     disks: &[Disk],
     data: &mut FirstBoot,
-) -> anyhow::Result<Second> {
-    let (disk, held_before) = confirm::open(warrant, Some(&data.install_id.to_string()), disks)?;
-    let chosen = warrant
-        .disk
-        .identity
-        .find(disks)
-        .ok_or_else(|| anyhow::anyhow!("the mirror disk is gone"))?
-        .clone();
+) -> anyhow::Result<Opened> {
+    let second = confirm::open(warrant, Some(&data.install_id.to_string()), disks)?;
     if data.kind == Kind::Ignition {
-        let links = [first, &chosen].map(|it| it.by_id.clone());
+        let links = [first, &second.chosen].map(|it| it.by_id.clone());
         anyhow::ensure!(
             links.iter().all(|it| !it.is_empty()),
             "a disk of the mirror has no link in /dev/disk/by-id, by which Ignition would find it"
         );
         data.ignition_mirror = Some(links);
     }
-    Ok(Second { disk, chosen, held_before })
+    Ok(second)
 }

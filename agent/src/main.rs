@@ -8,6 +8,7 @@ mod file;
 mod install;
 mod inventory;
 mod live;
+mod locked;
 mod machine;
 mod retry;
 mod run_command;

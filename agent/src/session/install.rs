@@ -13,8 +13,9 @@ use muster_assisted_api::static_network::{TAKEN_OVER, TAKEN_OVER_PATH};
 use uuid::Uuid;
 
 use super::jobs::Worker;
-use super::{callback, locked, site_settings};
+use super::{callback, site_settings};
 use crate::install::{self, Download, Orderer, Overseer};
+use crate::locked::locked;
 use crate::machine::Machine;
 use crate::retry::insist;
 use crate::service::{Attempt, Fault, InstallTracker, Route};

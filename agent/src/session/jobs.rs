@@ -11,8 +11,9 @@ use muster_assisted_api::text::plain;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, mpsc};
 
-use super::{Running, install, locked};
+use super::{Running, install};
 use crate::install::Overseer;
+use crate::locked::locked;
 use crate::machine::Machine;
 use crate::retry::insist;
 use crate::service::{Attempt, Fault, Link};

@@ -6,7 +6,7 @@ mod jobs;
 mod reach;
 mod site_settings;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use muster_assisted_api::config::AgentConfig;
@@ -15,6 +15,7 @@ use muster_assisted_api::text::plain;
 use tokio::sync::{Notify, mpsc};
 
 use self::jobs::Worker;
+use crate::locked::locked;
 use crate::machine::Machine;
 use crate::retry::Retry;
 use crate::service::{Fault, Link, Service};
@@ -84,10 +85,6 @@ impl Running {
     fn with<T>(&self, work: impl FnOnce(&mut Vec<String>) -> T) -> T {
         work(&mut locked(&self.0))
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Polls, which is also the heartbeat, until the service does not know this host any more.

@@ -9,7 +9,7 @@ mod wire;
 
 use std::net::IpAddr;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use muster_assisted_api::sharing::{Peer, Report};
@@ -18,6 +18,7 @@ use uuid::Uuid;
 
 use self::window::Window;
 use self::wire::Upstream;
+use crate::locked::locked;
 
 const REPORT: Duration = Duration::from_secs(1);
 
@@ -81,10 +82,6 @@ impl<T: Tracker> Supplier for Sharing<T> {
             None => chunks.fetch().map(Some),
         }
     }
-}
-
-fn locked(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Membership {

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use muster_writer::VerifiedChunk;
 
+use crate::locked::locked;
+
 const MAX_BYTES: usize = 32 << 20;
 pub(super) const MAX_CHUNKS: usize = 1024;
 
@@ -59,30 +61,26 @@ pub(super) enum Next {
 }
 
 impl Window {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn wait(
         &self,
         limit: Duration,
         is_waiting: impl FnMut(&mut State) -> bool,
     ) -> MutexGuard<'_, State> {
         self.changed
-            .wait_timeout_while(self.state(), limit, is_waiting)
+            .wait_timeout_while(locked(&self.state), limit, is_waiting)
             .unwrap_or_else(PoisonError::into_inner)
             .0
     }
 
     pub(super) fn numbers(&self) -> Vec<usize> {
-        self.state().chunks.iter().map(VerifiedChunk::number).collect()
+        locked(&self.state).chunks.iter().map(VerifiedChunk::number).collect()
     }
 
     /// Says whether the chunk is new here. One that is not must go no further, or it could go round for ever.
     ///
     /// A slow follower holds this up for a third of the time at most, and then misses chunks.
     pub(super) fn push(&self, chunk: VerifiedChunk) -> bool {
-        let (state, start) = (self.state(), Instant::now());
+        let (state, start) = (locked(&self.state), Instant::now());
         if state.chunks.iter().any(|it| it.number() == chunk.number()) {
             return false;
         }
@@ -105,7 +103,7 @@ impl Window {
 
     /// Waits at most `limit` for the follower's next chunk.
     pub(super) fn next(&self, follower: u64, limit: Duration) -> Next {
-        let mut state = self.state();
+        let mut state = locked(&self.state);
         let known = state.followers.get(&follower).filter(|next| **next >= state.first);
         let next = known.copied().unwrap_or_else(|| state.middle());
         state.followers.insert(follower, next);
@@ -127,7 +125,7 @@ impl Window {
     }
 
     pub(super) fn forget(&self, follower: u64) {
-        self.state().followers.remove(&follower);
+        locked(&self.state).followers.remove(&follower);
         self.changed.notify_all();
     }
 
@@ -137,11 +135,11 @@ impl Window {
     }
 
     pub(super) fn close(&self) {
-        self.state().is_closed = true;
+        locked(&self.state).is_closed = true;
         self.changed.notify_all();
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.state().is_closed
+        locked(&self.state).is_closed
     }
 }

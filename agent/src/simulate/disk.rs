@@ -1,8 +1,8 @@
 //! The disk of an imaginary host: what it holds, and the time that it takes to write.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -10,6 +10,7 @@ use muster_assisted_api::inventory::DiskContents;
 use tokio::sync::Notify;
 
 use crate::install::{Watched, percent};
+use crate::locked::locked;
 use crate::service::{Attempt, Fault};
 
 pub(super) struct ImaginaryDisk {
@@ -46,7 +47,7 @@ impl ImaginaryDisk {
     }
 
     pub(super) fn contents(&self) -> DiskContents {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        locked(&self.contents).clone()
     }
 
     /// Leaves the disk blank from the first moment, or with only what is `kept`, as a real one looks until it is sealed.
@@ -68,7 +69,7 @@ impl ImaginaryDisk {
                 Fault::Final(format!("cannot write {}: {error}", file.display()))
             })?;
         }
-        *self.contents.lock().unwrap_or_else(PoisonError::into_inner) = contents;
+        *locked(&self.contents) = contents;
         Ok(())
     }
 }

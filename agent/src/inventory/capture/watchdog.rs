@@ -5,8 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
+
+use crate::locked::locked;
 
 /// More would cost memory and gain little.
 const AT_ONCE: usize = 4;
@@ -74,7 +76,7 @@ impl Watchdog {
                 let Some((subject, call)) = waiting.next() else { break };
                 let index = results.len();
                 results.push(Err(Failure::NoAnswer));
-                if self.abandoned().contains_key(&subject) {
+                if locked(&self.abandoned).contains_key(&subject) {
                     continue;
                 }
                 let token = Arc::new(());
@@ -104,18 +106,15 @@ impl Watchdog {
             }
             for (_, call) in running.extract_if(.., |_, call| call.since.elapsed() >= self.deadline)
             {
-                self.abandoned().insert(call.subject, call.token);
+                locked(&self.abandoned).insert(call.subject, call.token);
             }
         }
     }
 
-    fn abandoned(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Arc<()>>> {
-        self.abandoned.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn forget_returned(&self) {
-        let returned =
-            self.abandoned().extract_if(.., |_, token| Arc::strong_count(token) == 1).count();
+        let returned = locked(&self.abandoned)
+            .extract_if(.., |_, token| Arc::strong_count(token) == 1)
+            .count();
         self.late_returns.fetch_add(returned as u64, Ordering::Relaxed);
     }
 }

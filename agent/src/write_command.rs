@@ -15,8 +15,10 @@ use muster_writer::{
     Checksum, ConfirmedDisk, Fetcher, Image, ImageRequest, Job, Location, Progress, ReadBack,
 };
 
+use crate::file::read_bounded;
 use crate::inventory::wire_contents;
 
+const LARGEST_CA_FILE: u64 = 16 << 20;
 const REDRAW: Duration = Duration::from_millis(100);
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -70,7 +72,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     );
     let location: Location = arguments.image.parse().context("--image")?;
     let read_ca = |file: &PathBuf| {
-        std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
+        read_bounded(file, LARGEST_CA_FILE)
+            .with_context(|| format!("cannot read {}", file.display()))
     };
     let ca = arguments.ca_file.as_ref().map(read_ca).transpose()?;
     let fetcher =

@@ -130,7 +130,7 @@ fn a_private_ca_is_trusted_only_when_given() {
 
     let arguments = format!("{arguments} --ca-file ca.pem");
     folder.assert_written(&folder.write(&arguments, &[]));
-    // The live image has no system roots.
+    // A system with no roots of its own.
     folder.shell("mkdir empty; touch empty.pem");
     folder.assert_written(
         &folder.write(&arguments, &[("SSL_CERT_FILE", "empty.pem"), ("SSL_CERT_DIR", "empty")]),

@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -178,6 +178,9 @@ pub fn load_from(folder: &Path) -> anyhow::Result<()> {
 }
 
 async fn load_for_kexec(connection: &mut Connection<'_>, arguments: &str) -> anyhow::Result<()> {
+    // It must be new and private: any user can make a folder there, and the initrd holds the InfraEnv's token.
+    let made = fs::DirBuilder::new().mode(0o700).create(SCRATCH);
+    made.with_context(|| format!("cannot create {SCRATCH}"))?;
     for name in ["vmlinuz", "initrd"] {
         download(connection, SCRATCH.as_ref(), name).await?;
     }

@@ -13,11 +13,15 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
+use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
 pub const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -49,17 +53,9 @@ impl Service {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Connection<'_>> {
-        let mut roots = rustls::RootCertStore::empty();
+        let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(self.read("ca.crt")?.as_bytes())?)?;
-        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-        let tls = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?;
-        let tls = tokio_rustls::TlsConnector::from(Arc::new(
-            tls.with_root_certificates(roots).with_no_client_auth(),
-        ));
-        let dial = async {
-            anyhow::Ok(tls.connect(self.read("name")?.try_into()?, self.dial().await?).await?)
-        };
+        let dial = async { secure(self.dial().await?, &self.read("name")?, roots).await };
         let stream = timeout(PATIENCE, dial).await.context("it does not answer")??;
         let ((sender, connection), mut task) =
             (http1::handshake(TokioIo::new(stream)).await?, JoinSet::new());
@@ -67,20 +63,37 @@ impl Service {
         Ok(Connection { service: self, sender, _task: task })
     }
 
-    async fn dial(&self) -> anyhow::Result<TcpStream> {
+    /// The system's CAs and the InfraEnv's may vouch for a proxy, and never for the service.
+    fn proxy_roots(&self) -> anyhow::Result<RootCertStore> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let bundle = self.read("proxy-ca.crt").unwrap_or_default();
+        for certificate in CertificateDer::pem_slice_iter(bundle.as_bytes()) {
+            roots.add(certificate?)?;
+        }
+        Ok(roots)
+    }
+
+    async fn dial(&self) -> anyhow::Result<Either<TcpStream, TlsStream<TcpStream>>> {
         let (address, proxy) = (self.read("address")?, self.read("proxy").ok());
-        let Some(proxy) = proxy else { return open(&address).await };
-        let proxy = proxy
-            .strip_prefix("http://")
-            .context("the resident takes only a proxy that speaks plain HTTP")?;
+        let Some(proxy) = proxy else { return open(&address).await.map(Either::Left) };
+        let (scheme, proxy) = proxy.split_once("://").context("the proxy is not a URL")?;
         let (login, proxy) = proxy.rsplit_once('@').unwrap_or(("", proxy));
+        let stream = open(proxy).await?;
+        let stream = if scheme == "http" {
+            Either::Left(stream)
+        } else {
+            let name = proxy.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']']);
+            let stream = secure(stream, name, self.proxy_roots()?).await;
+            Either::Right(stream.context("TLS with the proxy failed")?)
+        };
         let mut request = Request::connect(&address).header("host", &address);
         if !login.is_empty() {
             let login = Vec::from_iter(percent_encoding::percent_decode_str(login));
             request = request
                 .header("proxy-authorization", format!("Basic {}", BASE64_STANDARD.encode(login)));
         }
-        let (mut sender, connection) = http1::handshake(TokioIo::new(open(proxy).await?)).await?;
+        let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         let answer = sender.send_request(request.body(Empty::<Bytes>::new())?);
         let (answer, connection) = tokio::join!(
             async {
@@ -99,6 +112,20 @@ async fn open(address: &str) -> anyhow::Result<TcpStream> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
     Ok(stream)
+}
+
+async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    name: &str,
+    roots: RootCertStore,
+) -> anyhow::Result<TlsStream<S>> {
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let tls = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?;
+    let tls = tokio_rustls::TlsConnector::from(Arc::new(
+        tls.with_root_certificates(roots).with_no_client_auth(),
+    ));
+    Ok(tls.connect(name.to_owned().try_into()?, stream).await?)
 }
 
 impl Connection<'_> {

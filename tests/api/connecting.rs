@@ -9,7 +9,7 @@ use super::access::{Puppet, site_with_user_data};
 use super::approval;
 use super::diagnosis::with;
 use crate::lab::{
-    Daemon, Proxy, Run, Site, eventually, eventually_says, overlaid, unwrapped, workspace,
+    Daemon, Proxy, Run, Site, eventually, eventually_says, overlaid, program, unwrapped, workspace,
 };
 
 #[test]
@@ -155,6 +155,37 @@ fn the_call_back_takes_each_kind_of_proxy_by_curl_and_by_python_and_trusts_only_
         }
     }
     site.await_stage(&host.agent, "Done");
+}
+
+#[test]
+fn the_resident_takes_each_kind_of_proxy_and_trusts_only_the_site() {
+    let site = site_with_user_data(&[]);
+    let (proxy, host) = (Proxy::start(&site), Puppet::enrol(&site, 1));
+    site.patch(&host.agent.object(), approval());
+    let bundle = host.call(&format!("/muster/installs/{}", host.await_install())).succeed();
+    let bundle: Value = serde_json::from_str(&bundle).unwrap();
+
+    let (own, company) = ("data/ca.crt", "company.crt");
+    // The service's own answer, since the host is no cluster's node.
+    let reached = "it answered 403 Forbidden";
+    for (number, url, [for_service, for_proxy, of_system], wanted) in [
+        (0, Proxy::URL, [own, own, own], reached),
+        (1, Proxy::TLS_URL, [own, company, own], reached),
+        (2, Proxy::TLS_URL, [own, own, company], reached),
+        (3, Proxy::TLS_URL, [own, own, own], "TLS with the proxy failed: invalid peer certificate"),
+        (4, Proxy::TLS_URL, [company, company, own], "to the service: invalid peer certificate"),
+    ] {
+        let folder = callback_folder(&site, &format!("resident-{number}"), "curl", &bundle);
+        std::fs::write(folder.join("proxy"), url).unwrap();
+        std::fs::copy(site.path(for_service), folder.join("ca.crt")).unwrap();
+        std::fs::copy(site.path(for_proxy), folder.join("proxy-ca.crt")).unwrap();
+        let (before, mut resident) = (proxy.tunnels(), program("muster-resident"));
+        resident.arg(&folder).env("SSL_CERT_FILE", site.path(of_system));
+        let resident = Daemon::start(&mut resident, &folder.join("log"));
+        let log = eventually_says(wanted, || resident.log());
+        assert!(wanted != reached || proxy.tunnels() > before, "{number}");
+        assert!(!log.contains(Proxy::SECRET), "{log}");
+    }
 }
 
 #[test]

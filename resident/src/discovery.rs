@@ -82,12 +82,20 @@ pub fn clean_up() {
     let Some((place, partition)) = system_partition() else { return };
     if fs::remove_dir_all(place.join(FOLDER)).is_ok() {
         let _ = fs::remove_file(place.join(SCRIPT));
-        let (variables, own) = (Variables::at(EFIVARS.as_ref()), load_option(&partition));
-        for (number, _) in
-            variables.boot_entries().into_iter().flatten().filter(|(_, entry)| *entry == own)
-        {
-            let _ = variables.remove(&efi::entry_name(number));
+        remove_boot_entry(&Variables::at(EFIVARS.as_ref()), &load_option(&partition));
+    }
+}
+
+/// Removes the boot entry `own`, and `BootNext` if it names that entry.
+fn remove_boot_entry(variables: &Variables<'_>, own: &[u8]) {
+    let next = variables.get("BootNext").ok().flatten().unwrap_or_default();
+    for (number, _) in
+        variables.boot_entries().into_iter().flatten().filter(|(_, entry)| *entry == own)
+    {
+        if next == number.to_le_bytes() {
+            let _ = variables.remove("BootNext");
         }
+        let _ = variables.remove(&efi::entry_name(number));
     }
 }
 
@@ -208,5 +216,39 @@ fn load(folder: &Path, arguments: &str) -> anyhow::Result<()> {
         Ok(())
     } else {
         Err(std::io::Error::last_os_error()).context("the kernel refuses it")
+    }
+}
+
+/// Unloads whichever kernel is loaded for kexec, so the caller must know that it is the discovery image's.
+#[allow(unsafe_code, reason = "kexec_file_load has no safe wrapper")]
+pub fn unload() {
+    let (no_file, length): (libc::c_int, usize) = (-1, 0);
+    let (line, flags) =
+        (std::ptr::null::<libc::c_char>(), libc::KEXEC_FILE_UNLOAD as libc::c_ulong);
+    // SAFETY: with this flag the kernel uses none of the other arguments.
+    let result =
+        unsafe { libc::syscall(libc::SYS_kexec_file_load, no_file, no_file, length, line, flags) };
+    if result != 0 {
+        eprintln!("cannot unload the discovery kernel: {}", std::io::Error::last_os_error());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_hardware::efi::Variables;
+
+    #[test]
+    fn boot_next_goes_with_the_entry_that_it_names_and_no_other() {
+        for (order, expected) in [(["other", "own"], None), (["own", "other"], Some(vec![1, 0]))] {
+            let folder = tempfile::tempdir().unwrap();
+            let variables = Variables::at(folder.path());
+            for entry in order {
+                variables.boot_next(entry.as_bytes()).unwrap();
+            }
+            super::remove_boot_entry(&variables, b"own");
+            assert_eq!(variables.get("BootNext").unwrap(), expected);
+            let left = Vec::from_iter(variables.boot_entries().unwrap().into_values());
+            assert_eq!(left, [b"other".to_vec()]);
+        }
     }
 }

@@ -54,6 +54,15 @@ async fn carry_out(order: Option<Order>, connection: &mut Connection<'_>) -> any
         Some(Order::Reboot) => "reboot",
         Some(Order::ReturnToDiscovery) => discovery::prepare(connection).await?,
     };
+    let outcome = restart(verb);
+    // The system's own next reboot might start a kernel that stays loaded.
+    if outcome.is_err() && verb == "kexec" {
+        discovery::unload();
+    }
+    outcome
+}
+
+fn restart(verb: &str) -> anyhow::Result<()> {
     eprintln!("the service has ordered a restart, so this runs `systemctl {verb}`");
     let status = Command::new("systemctl").args([verb, "--no-block"]).status()?;
     ensure!(status.success(), "`systemctl {verb}` ended with {status}");

@@ -27,7 +27,9 @@ const FIRST_REPORT: Duration = Duration::from_secs(10);
 pub async fn attend(service: &Service, config: &AgentConfig, machine: &impl Machine) {
     loop {
         let link = enrol(service, machine).await;
-        let (running, first_report) = (Running::default(), Notify::new());
+        // The inventory is on its way unasked.
+        let running = Running(Mutex::new(vec![step::INVENTORY.into()]));
+        let first_report = Notify::new();
         let (queue, steps) = mpsc::unbounded_channel();
         // Beside the poll, since a disk that hangs must not make the host look silent.
         let mut work = std::pin::pin!(async {
@@ -78,7 +80,6 @@ async fn enrol(service: &Service, machine: &impl Machine) -> Link {
 }
 
 /// The ids of the steps that are queued or under way, which the service need not offer again.
-#[derive(Default)]
 struct Running(Mutex<Vec<String>>);
 
 impl Running {
@@ -90,8 +91,6 @@ impl Running {
 /// Polls, which is also the heartbeat, until the service does not know this host any more.
 async fn listen(link: &Link, queue: mpsc::UnboundedSender<Step>, running: &Running) -> Fault {
     let (mut retry, mut status_tag) = (Retry::default(), String::new());
-    // The inventory is on its way unasked.
-    running.with(|ids| ids.push(step::INVENTORY.into()));
     loop {
         let answer = match link.poll(&running.with(|ids| ids.join(",")), &status_tag).await {
             Ok(answer) => answer,

@@ -35,9 +35,10 @@ pub(super) async fn run(
     overseer: &impl Overseer,
 ) -> Attempt<Receipt> {
     let seen = disks.clone();
+    let untouched = if warrant.begun { "" } else { "nothing was written: " };
     let opened = blocking(move || confirm::open(&warrant, None, &seen)).await;
     let Opened { disk, chosen, held_before } =
-        opened.map_err(|why| Fault::Final(format!("nothing was written: {why}")))?;
+        opened.map_err(|why| Fault::Final(format!("{untouched}{why}")))?;
     overseer.begin().await?;
     let done = Arc::new(Erasure::default());
     let shown = Arc::clone(&done);
@@ -62,4 +63,34 @@ pub(super) async fn run(
         Ok(Receipt { method, erased_bytes: receipt.verified_bytes, verification })
     };
     supervise(blocking(work), &*shown, overseer).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Attempt, Overseer, Warrant};
+
+    struct Unasked;
+
+    impl Overseer for Unasked {
+        async fn begin(&self) -> Attempt<()> {
+            unreachable!()
+        }
+
+        async fn progress(&self, _: &str, _: u8) -> Attempt<()> {
+            unreachable!()
+        }
+    }
+
+    #[tokio::test]
+    async fn only_an_erasure_that_has_not_begun_says_that_nothing_was_written() {
+        for (begun, expected) in [
+            (false, "nothing was written: the disk gone is not there"),
+            (true, "the disk gone is not there"),
+        ] {
+            let mut warrant = Warrant { begun, ..Warrant::default() };
+            warrant.disk.id = "gone".into();
+            let fault = super::run(warrant, Vec::new(), None, &Unasked).await.unwrap_err();
+            assert_eq!(fault.to_string(), expected);
+        }
+    }
 }

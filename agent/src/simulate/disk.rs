@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -23,15 +22,16 @@ pub(super) struct ImaginaryDisk {
 /// One write of an imaginary disk.
 #[derive(Default)]
 pub(super) struct Writing {
-    percent: AtomicU8,
+    /// `None` during the checks, since a report of progress asks for leave to write.
+    percent: Mutex<Option<u8>>,
     stop: Notify,
     pub(super) download: muster_writer::Job,
 }
 
 impl Watched for Writing {
     fn status(&self) -> Option<(String, u8)> {
-        let percent = self.percent.load(Ordering::Relaxed);
-        self.download.status().or(Some((format!("{percent}%"), percent)))
+        let percent = *locked(&self.percent);
+        self.download.status().or(percent.map(|percent| (format!("{percent}%"), percent)))
     }
 
     fn stop(&self) {
@@ -54,7 +54,7 @@ impl ImaginaryDisk {
     pub(super) async fn overwrite(&self, kept: Option<DiskContents>, job: &Writing) -> Attempt<()> {
         self.hold(kept.unwrap_or_else(blank))?;
         for second in 0..self.write_seconds {
-            job.percent.store(percent(second.into(), self.write_seconds.into()), Ordering::Relaxed);
+            *locked(&job.percent) = Some(percent(second.into(), self.write_seconds.into()));
             if tokio::time::timeout(Duration::from_secs(1), job.stop.notified()).await.is_ok() {
                 return Err(Fault::Final("the imaginary disk is partly written".into()));
             }
@@ -88,4 +88,17 @@ fn stored(file: &Path) -> anyhow::Result<DiskContents> {
         })
     };
     read().with_context(|| format!("cannot read {}; name another folder", file.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ImaginaryDisk, Watched, Writing};
+
+    #[tokio::test]
+    async fn there_is_no_progress_before_the_first_write() {
+        let (disk, job) = (ImaginaryDisk::new(None, 1).unwrap(), Writing::default());
+        assert_eq!(job.status(), None);
+        disk.overwrite(None, &job).await.unwrap();
+        assert_eq!(job.status(), Some(("0%".into(), 0)));
+    }
 }

@@ -20,17 +20,31 @@ const TUNNEL_MARK: &str = "/etc/muster/resident/tunnel";
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
+const USAGE: &str = "\
+Usage: muster-resident [FOLDER | OPTION]
+
+With no argument, it reports on this system to Muster's service, and takes its orders.
+With a FOLDER in place of /etc/muster/service, it only carries a hosted cluster's connections.
+
+Options:
+      --load-for-takeover  Load the discovery image in the current folder for kexec, for the takeover script
+  -h, --help               Print help
+  -V, --version            Print version";
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    if std::env::args_os().nth(1).is_some_and(|it| it == "--load-for-takeover") {
-        if let Err(error) = discovery::load_from(".".as_ref()) {
+    let argument = std::env::args_os().nth(1);
+    if let Some(option) =
+        argument.as_ref().and_then(|it| it.to_str()).filter(|it| it.starts_with('-'))
+    {
+        if let Err(error) = run_option(option) {
             eprintln!("{error:#}");
             std::process::exit(1);
         }
         return;
     }
     // With a folder of another's, this is not the machine that the service means, so it only carries connections.
-    if let Some(folder) = std::env::args_os().nth(1) {
+    if let Some(folder) = argument {
         return keep_up("link", async || tunnel::carry(&Service::at(folder.as_ref())).await).await;
     }
     let service = Service::at(FOLDER.as_ref());
@@ -41,6 +55,16 @@ async fn main() {
     };
     let mut attendant = orders::Attendant::start();
     tokio::join!(link, keep_up("poll", async || attendant.poll(&service).await));
+}
+
+fn run_option(option: &str) -> anyhow::Result<()> {
+    match option {
+        "--load-for-takeover" => discovery::load_from(".".as_ref())?,
+        "-h" | "--help" => println!("{USAGE}"),
+        "-V" | "--version" => println!("muster-resident {}", env!("CARGO_PKG_VERSION")),
+        _ => anyhow::bail!("there is no option {option}\n\n{USAGE}"),
+    }
+    Ok(())
 }
 
 /// Starts `work` again whenever it ends, after a pause that grows while it keeps failing.

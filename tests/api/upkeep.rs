@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::bare_metal::Rack;
 use crate::lab::{
-    Browser, Daemon, HOST, Page, Run, Site, eventually, eventually_says, release_folder, workspace,
+    Browser, Daemon, HOST, Page, Run, Site, eventually, eventually_says, program, release_folder,
+    workspace,
 };
 
 fn add_profile(site: &Site, name: &str, spec: Value) {
@@ -146,6 +147,14 @@ fn residents_reinstall_in_batches_retire_and_are_missed_when_they_fall_silent() 
     browser.go(&format!("/console/#/hosts/lab/{}", id.as_str().unwrap()));
     browser.await_text("[aria-label=Health]", "Its resident is silent");
     browser.assert_well_behaved();
+}
+
+#[test]
+fn the_resident_takes_no_option_for_a_folder() {
+    let run = |option: &str| program("muster-resident").arg(option).attempt();
+    assert!(run("--help").unwrap().starts_with("Usage: muster-resident"));
+    assert_eq!(run("--version").unwrap(), concat!("muster-resident ", env!("CARGO_PKG_VERSION")));
+    assert!(run("--verbose").unwrap_err().contains("there is no option --verbose"));
 }
 
 #[test]

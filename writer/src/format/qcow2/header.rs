@@ -1,6 +1,7 @@
 //! The qcow2 header, versions 2 and 3.
 
 use crate::error::{Cause, Result};
+use crate::fields::{be32, be64};
 use crate::format::check_size;
 
 pub(super) const HEADER_BYTES: usize = 112;
@@ -29,11 +30,6 @@ pub(super) struct Header {
     pub(super) codec: Codec,
 }
 
-/// The big-endian number in `bytes`, of which there are at most 8.
-pub(super) fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |value, byte| value << 8 | u64::from(*byte))
-}
-
 impl Header {
     pub(super) fn parse(prefix: &[u8]) -> Result<Self> {
         let bytes = prefix
@@ -44,15 +40,15 @@ impl Header {
                 "it is a qcow2 {what}; make a plain one with `qemu-img convert -O qcow2`"
             )))
         };
-        let features = match number(&bytes[4..8]) {
+        let features = match be32(bytes, 4) {
             2 => 0,
-            3 => number(&bytes[72..80]),
+            3 => be64(bytes, 72),
             version => return refuse(&format!("of version {version}")),
         };
-        if number(&bytes[8..16]) != 0 && number(&bytes[16..20]) != 0 {
+        if be64(bytes, 8) != 0 && be32(bytes, 16) != 0 {
             return refuse("with a backing file");
         }
-        if number(&bytes[32..36]) != 0 {
+        if be32(bytes, 32) != 0 {
             return refuse("with encryption");
         }
         if features & EXTERNAL_DATA != 0 {
@@ -71,14 +67,13 @@ impl Header {
             (true, other) => return refuse(&format!("with compression type {other}")),
         };
         let extended_l2 = features & EXTENDED_L2 != 0;
-        let cluster_bits = number(&bytes[20..24]) as u32;
+        let cluster_bits = be32(bytes, 20);
         if !(if extended_l2 { 14 } else { 9 }..=21).contains(&cluster_bits) {
             return Err(Cause::Corrupt(format!("its clusters are 2^{cluster_bits} bytes")));
         }
-        let size = check_size(number(&bytes[24..32]))?;
-        let header =
-            Self { size, cluster_bits, l1_offset: number(&bytes[40..48]), extended_l2, codec };
-        if header.tables() > number(&bytes[36..40]).min(MAX_L1_BYTES / 8) {
+        let size = check_size(be64(bytes, 24))?;
+        let header = Self { size, cluster_bits, l1_offset: be64(bytes, 40), extended_l2, codec };
+        if header.tables() > u64::from(be32(bytes, 36)).min(MAX_L1_BYTES / 8) {
             return Err(Cause::Corrupt("its L1 table does not suit its size".into()));
         }
         Ok(header)

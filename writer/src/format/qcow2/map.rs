@@ -1,8 +1,9 @@
 //! Where in a qcow2 file each part of the disk is stored.
 
-use super::header::{Header, number};
+use super::header::Header;
 use crate::buffer::{PIECE, steps};
 use crate::error::{Cause, Result};
+use crate::fields::be64;
 use crate::source::{BLOCK, Sampler};
 
 /// 48 MiB of map: 128 GiB of data in compressed clusters of the usual size, or 2 TiB uncompressed.
@@ -42,7 +43,7 @@ pub(super) fn read(header: &Header, file: &mut Sampler) -> Result<Vec<Extent>> {
         let table = file.read(table_offset, header.cluster_size() as usize, "an L2 table")?;
         let clusters = (table_start..header.size).step_by(header.cluster_size() as usize);
         for (entry, on_disk) in table.chunks_exact(header.l2_entry_size()).zip(clusters) {
-            map.add_cluster(number(&entry[..8]), number(&entry[8..]), on_disk)?;
+            map.add_cluster(be64(entry, 0), be64(entry, 8), on_disk)?;
         }
     }
     map.extents.sort_unstable_by_key(|extent| extent.on_disk);
@@ -56,7 +57,7 @@ fn read_l1(header: &Header, file: &mut Sampler) -> Result<Vec<(u64, u64)>> {
         let offset = header.l1_offset.saturating_add(part.start);
         let entries = file.read(offset, (part.end - part.start) as usize, "the L1 table")?;
         for (entry, index) in entries.chunks_exact(8).zip(part.start / 8..) {
-            match cluster_offset(header, number(entry))? {
+            match cluster_offset(header, be64(entry, 0))? {
                 0 => {}
                 _ if tables.len() == MAX_TABLES => return Err(too_fragmented()),
                 offset => tables.push((offset, index * header.table_span())),

@@ -126,11 +126,7 @@ fn find_table(
         return Ok(Some((table("dos", id), mbr.all_partitions(disk)?)));
     }
     for sector in SECTOR_SIZES {
-        let gpt = match Gpt::read(disk, sector, 1)? {
-            None => Gpt::read_backup(disk, sector)?,
-            primary => primary,
-        };
-        if let Some(gpt) = gpt {
+        if let Some(gpt) = Gpt::read_either(disk, sector)? {
             return Ok(Some((table("gpt", Some(gpt.disk_guid().to_string())), gpt.partitions())));
         }
     }

@@ -140,10 +140,7 @@ fn old_table(disk: &dyn ReadDisk) -> io::Result<Option<Gpt>> {
     if !Mbr::parse(&read_span(disk, 0, 512)?).is_some_and(|mbr| mbr.is_protective()) {
         return Ok(None);
     }
-    match Gpt::read(disk, disk.sector_size(), 1)? {
-        None => Gpt::read_backup(disk, disk.sector_size()),
-        primary => Ok(primary),
-    }
+    Gpt::read_either(disk, disk.sector_size())
 }
 
 /// Adds the kept entries to the image's table on an unsealed `disk`.

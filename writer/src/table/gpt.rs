@@ -100,6 +100,14 @@ impl Gpt {
         Self::read(disk, sector, (disk.size() / u64::from(sector)).saturating_sub(1))
     }
 
+    /// The primary copy if it is intact, or else the backup.
+    pub(crate) fn read_either(disk: &dyn ReadDisk, sector: u32) -> io::Result<Option<Self>> {
+        match Self::read(disk, sector, 1)? {
+            None => Self::read_backup(disk, sector),
+            primary => Ok(primary),
+        }
+    }
+
     fn load(
         sector: u32,
         lba: u64,

@@ -140,11 +140,6 @@ impl Index {
 
     /// The size of the whole file.
     pub(crate) fn file_size(&self) -> u64 {
-        HEADER_BYTES as u64
-            + self
-                .entries
-                .iter()
-                .map(|entry| ENTRY_BYTES as u64 + u64::from(entry.stored))
-                .sum::<u64>()
+        self.positions()[self.entries.len()]
     }
 }

@@ -10,11 +10,11 @@ use uuid::Uuid;
 
 use crate::buffer::{PIECE, Pool, is_zero, steps};
 use crate::disk::{Disk, MIB, ReadDisk};
-use crate::error::{During, Error, Result};
+use crate::error::{DiskState, During, Error, Result};
 use crate::fields::put;
 use crate::first_boot::Plan;
 use crate::unsealed::{blank_tables, give_up};
-use crate::{ConfirmedDisk, Image, Job, Phase, ReadBack, Unsealed, wipe};
+use crate::{ConfirmedDisk, Image, Job, Phase, ReadBack, Unsealed};
 
 /// md counts in these, whatever the disk's own.
 const SECTOR: u64 = 512;
@@ -56,19 +56,23 @@ impl Mirror {
     pub fn write(mut self, image: Image) -> Result<UnsealedMirror, Error> {
         image.check_fits(self.as_disk())?;
         let (size, job) = (self.as_disk().size(), image.job.clone());
-        job.check()?;
-        for (disk, capacity) in self.disks.iter_mut().zip(self.capacities) {
-            disk.resize(capacity);
-            let cleared = wipe::Plan::survey(disk)
-                .and_then(|old| blank_tables(disk).and_then(|()| old.clear(disk)));
-            cleared
+        self.disks.iter_mut().zip(self.capacities).for_each(|(disk, all)| disk.resize(all));
+        let old = [image.survey(&self.disks[0])?, image.survey(&self.disks[1])?];
+        for (disk, old) in self.disks.iter_mut().zip(old) {
+            blank_tables(disk)
+                .and_then(|()| old.clear(disk))
                 .and_then(|()| disk.flush())
                 .during(format_args!("clear {}", disk.name()))
                 .map_err(|cause| give_up(disk, cause))?;
             disk.resize(size);
         }
         let [first, second] = self.disks;
-        let first = image.write(first, ReadBack::Everything)?;
+        let first =
+            image.write(first, ReadBack::Everything).map_err(|error| match error.disk_state() {
+                // Both disks have been cleared by now.
+                DiskState::Untouched => Error::leaving(DiskState::Unbootable, error.into_cause()),
+                _ => error,
+            })?;
         let second = Unsealed::new(second, Vec::new(), ReadBack::Everything, job.clone());
         Ok(UnsealedMirror { members: [first, second], capacities: self.capacities, job })
     }

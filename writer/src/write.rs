@@ -31,15 +31,7 @@ impl Image {
     /// On success the image has matched its checksum and the GPT fits the disk, but the disk does not boot until
     /// [`Unsealed::seal`].
     pub fn write(self, disk: ConfirmedDisk, read_back: ReadBack) -> Result<Unsealed, Error> {
-        self.check_fits(&disk)?;
-        self.check_keeps(&disk)?;
-        if self.location.path().is_some_and(|path| disk.is_at(path)) {
-            return Err(disk.refusal("it is the image itself".into()).into());
-        }
-        let old_signatures =
-            wipe::Plan::survey(&disk).during(format_args!("read {}", disk.name()))?;
-        self.job.check()?;
-
+        let old_signatures = self.survey(&disk)?;
         let (head, job) = (self.head().to_vec(), self.job.clone());
         let last_sector = match self.write_body(&disk, &old_signatures, read_back) {
             Ok(last_sector) => last_sector,
@@ -61,6 +53,18 @@ impl Image {
             Ok(()) => Ok(unsealed),
             Err(cause) => Err(unsealed.give_up(cause)),
         }
+    }
+
+    /// Refuses all that can be refused before the first write, and finds what is to be cleared on `disk`.
+    pub(crate) fn survey(&self, disk: &ConfirmedDisk) -> Result<wipe::Plan, Error> {
+        self.check_fits(disk)?;
+        self.check_keeps(disk)?;
+        if self.location.path().is_some_and(|path| disk.is_at(path)) {
+            return Err(disk.refusal("it is the image itself".into()).into());
+        }
+        let old = wipe::Plan::survey(disk).during(format_args!("read {}", disk.name()))?;
+        self.job.check()?;
+        Ok(old)
     }
 
     /// Returns the image's bytes for the disk's last sector, if it has any.

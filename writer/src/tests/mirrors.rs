@@ -3,9 +3,10 @@
 use uuid::Uuid;
 
 use super::lab::{Lab, MIB, OLD, has_no_table, open_disk, open_image};
+use super::memory::{Fault, Memory};
 use crate::disk::ReadDisk;
 use crate::first_boot::{FirstBoot, Kind, Plan};
-use crate::{Mirror, UnsealedMirror};
+use crate::{DiskState, Mirror, UnsealedMirror};
 
 const ID: Uuid = uuid::uuid!("01234567-89ab-4def-8123-456789abcdef");
 const ARRAY: usize = 23 * MIB;
@@ -90,4 +91,41 @@ fn a_second_disk_that_is_too_small_costs_neither_a_byte() {
     let mirror = Mirror::new(sizes.map(|(name, _)| open_disk(&lab.path(name)).unwrap())).unwrap();
     assert!(mirror.write(open_image(&lab.request("raw")).unwrap()).is_err());
     assert!(sizes.iter().all(|(name, size)| lab.get(name) == vec![OLD; *size]));
+}
+
+#[test]
+fn a_disk_that_is_the_image_itself_costs_neither_a_byte() {
+    let lab = Lab::new();
+    lab.shell("qemu-img convert -O qcow2 raw image; truncate -s 10M image");
+    lab.reset_disk(10 * MIB);
+    let before = ["image", "disk"].map(|name| lab.get(name));
+    for names in [["image", "disk"], ["disk", "image"]] {
+        let mirror = Mirror::new(names.map(|name| open_disk(&lab.path(name)).unwrap())).unwrap();
+        let error = mirror.write(open_image(&lab.request("image")).unwrap()).err().unwrap();
+        assert!(error.to_string().ends_with("it is the image itself"), "{error}");
+        assert!(["image", "disk"].map(|name| lab.get(name)) == before);
+    }
+}
+
+/// Two used disks, for an array of 9 MiB.
+fn in_memory() -> ([Memory; 2], Mirror) {
+    let disks = [OLD, !OLD].map(|byte| Memory::new(vec![byte; 10 * MIB], 512, true));
+    let mirror = Mirror::new(disks.each_ref().map(Memory::disk)).unwrap();
+    (disks, mirror)
+}
+
+#[test]
+fn a_failed_write_says_untouched_exactly_if_both_disks_are() {
+    let lab = Lab::new();
+    let request = lab.request("raw");
+    for faulty in 0..2 {
+        for call in 0.. {
+            let (disks, mirror) = in_memory();
+            disks[faulty].state.lock().unwrap().fault = Some((call, Fault::FailsOnce));
+            let Err(error) = mirror.write(open_image(&request).unwrap()) else { break };
+            let is_untouched = disks.iter().all(|it| it.state.lock().unwrap().events.is_empty());
+            assert_eq!(error.disk_state() == DiskState::Untouched, is_untouched, "{call}: {error}");
+            assert!(is_untouched || call > 0, "a disk that cannot be read cost the other its data");
+        }
+    }
 }

@@ -133,9 +133,9 @@ impl UnsealedMirror {
         second.flush().during("flush the second disk of the mirror")
     }
 
-    /// Makes both disks bootable, and releases them.
+    /// Makes both disks bootable, and releases them. After a failure neither boots.
     pub fn seal(self) -> Result<(), Error> {
-        self.members.into_iter().try_for_each(Unsealed::seal)
+        Unsealed::seal_all(&self.members)
     }
 }
 

@@ -44,8 +44,14 @@ impl Unsealed {
 
     /// Makes the disk bootable, and releases it. After a failure it does not boot.
     pub fn seal(self) -> Result<(), Error> {
-        self.write_tables().map_err(|cause| self.give_up(cause))?;
-        self.disk.announce_table();
+        Self::seal_all(&[self])
+    }
+
+    /// Seals each in turn. A failure gives up all of them, also those that were already sealed.
+    pub(crate) fn seal_all(all: &[Self]) -> Result<(), Error> {
+        let disks = || all.iter().map(|it| &it.disk);
+        all.iter().try_for_each(Self::write_tables).map_err(|cause| give_up_all(disks(), cause))?;
+        disks().for_each(ConfirmedDisk::announce_table);
         Ok(())
     }
 
@@ -228,7 +234,16 @@ pub(crate) fn blank_tables(disk: &ConfirmedDisk) -> io::Result<()> {
 
 /// The one way out after the first write.
 pub(crate) fn give_up(disk: &ConfirmedDisk, cause: Cause) -> Error {
-    let state = if blank_tables(disk).is_ok() { DiskState::Unbootable } else { DiskState::Unknown };
-    disk.announce_table();
+    give_up_all([disk], cause)
+}
+
+fn give_up_all<'a>(disks: impl IntoIterator<Item = &'a ConfirmedDisk>, cause: Cause) -> Error {
+    let mut state = DiskState::Unbootable;
+    for disk in disks {
+        if blank_tables(disk).is_err() {
+            state = DiskState::Unknown;
+        }
+        disk.announce_table();
+    }
     Error::leaving(state, cause)
 }

@@ -129,3 +129,18 @@ fn a_failed_write_says_untouched_exactly_if_both_disks_are() {
         }
     }
 }
+
+#[test]
+fn a_second_disk_that_cannot_be_sealed_leaves_the_first_unbootable() {
+    let lab = Lab::new();
+    for (fault, state) in
+        [(Fault::FailsOnce, DiskState::Unbootable), (Fault::Dies, DiskState::Unknown)]
+    {
+        let ([first, second], mirror) = in_memory();
+        let mirror = mirror.write(open_image(&lab.request("raw")).unwrap()).unwrap();
+        let next = second.state.lock().unwrap().calls;
+        second.state.lock().unwrap().fault = Some((next, fault));
+        assert_eq!(mirror.seal().unwrap_err().disk_state(), state);
+        assert!([first, second].iter().all(|disk| has_no_table(&disk.bytes()[..9 * MIB])));
+    }
+}

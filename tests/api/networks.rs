@@ -45,6 +45,9 @@ fn a_static_network_is_never_replaced_by_dhcp_in_silence() {
     site.await_waiting(&agent, "its network holds the install: in the NMStateConfig mine");
     apply(&site, "mine", "lab", json!({"name": "eth0", "ipv4": ipv4, "802.1x": {"identity": "a"}}));
     site.await_waiting(&agent, "cannot carry out config.interfaces[0].802.1x");
+    let cloned = json!({"name": "eth0", "ipv4": ipv4, "mac-address": "02:00:00:00:00:09"});
+    apply(&site, "mine", "lab", cloned);
+    site.await_waiting(&agent, "cannot carry out config.interfaces[0].mac-address");
 
     apply(&site, "mine", "lab", json!({"name": "eth0", "ipv4": ipv4, "ethtool": {}}));
     site.await_condition(

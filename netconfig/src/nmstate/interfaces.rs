@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fields::{Fields, Result, problem};
 use super::ip;
-use crate::{Interface, Link, Mac, SpanningTree, bond, is_predictable_name};
+use crate::{Interface, Link, Mac, Network, SpanningTree, bond, is_predictable_name};
 
 type Ports = BTreeMap<String, Mac>;
 
@@ -23,7 +23,7 @@ const DESCRIPTIVE: &[&str] = &[
 
 /// What an entry says that can be settled only once all have been read. Each comes with its path.
 #[derive(Default)]
-struct References {
+pub(super) struct References {
     controller: Option<(String, String)>,
     mac: Option<(String, Mac)>,
     mac_from: Option<(String, String)>,
@@ -33,7 +33,7 @@ pub(super) fn read(
     entries: Vec<Fields>,
     ports: &Ports,
     unused: &mut Vec<String>,
-) -> Result<Vec<Interface>> {
+) -> Result<(Vec<Interface>, Vec<References>)> {
     let mut read = Vec::new();
     for entry in entries {
         read.extend(interface(entry, ports, unused)?);
@@ -46,10 +46,10 @@ pub(super) fn read(
         }
     }
     add_implied_ports(&mut interfaces, ports);
-    for (index, references) in references.into_iter().enumerate() {
-        unused.extend(lead_with_wanted_mac(&mut interfaces, index, references));
+    for (index, references) in references.iter().enumerate() {
+        lead_with_wanted_mac(&mut interfaces, index, references);
     }
-    Ok(interfaces)
+    Ok((interfaces, references))
 }
 
 fn port(name: &str, mac: Option<Mac>) -> Option<Link> {
@@ -215,26 +215,41 @@ fn add_implied_ports(interfaces: &mut Vec<Interface>, ports: &Ports) {
     }
 }
 
-/// A bond or bridge of ours takes its first member's MAC, so the member whose MAC is asked for goes first. Gives the
-/// paths of the requests that cannot be met that way.
-fn lead_with_wanted_mac(
-    interfaces: &mut [Interface],
-    index: usize,
-    references: References,
-) -> Vec<String> {
-    let by_mac = references.mac.map(|(path, mac)| {
-        let owner = interfaces.iter().find(|port| port.link == Link::Ethernet { mac });
-        (path, owner.map(|port| port.name.clone()))
+/// A bond or bridge of ours takes its first member's MAC, so the member whose MAC is asked for goes first.
+fn lead_with_wanted_mac(interfaces: &mut [Interface], index: usize, references: &References) {
+    let by_mac = references.mac.as_ref().and_then(|(_, mac)| {
+        let owner = interfaces.iter().find(|port| port.link == Link::Ethernet { mac: *mac });
+        owner.map(|port| port.name.clone())
     });
-    let by_name = references.mac_from.map(|(path, name)| (path, Some(name)));
-    let mut unmet = Vec::new();
-    for (path, wanted) in by_mac.into_iter().chain(by_name) {
-        let link = &mut interfaces[index].link;
-        let position = link.members().iter().position(|member| Some(member) == wanted.as_ref());
-        match members_mut(link).zip(position) {
-            Some((members, position)) => members[..=position].rotate_right(1),
-            None => unmet.push(path),
+    let Some(members) = members_mut(&mut interfaces[index].link) else { return };
+    for wanted in by_mac.iter().chain(references.mac_from.as_ref().map(|(_, name)| name)) {
+        if let Some(position) = members.iter().position(|member| member == wanted) {
+            members[..=position].rotate_right(1);
         }
     }
+}
+
+/// The paths of the requests for a MAC that the interface will not get. `network` has been checked, so it has no loop.
+pub(super) fn unmet_macs(network: &Network, references: Vec<References>) -> Vec<String> {
+    let mut unmet = Vec::new();
+    for (interface, wanted) in network.interfaces.iter().zip(references) {
+        // A bond gives its own MAC to its ports.
+        let bond =
+            network.controller_of(interface).filter(|it| matches!(it.link, Link::Bond { .. }));
+        let source = mac_source(network, bond.unwrap_or(interface));
+        let by_mac = wanted.mac.filter(|(_, mac)| source.link != Link::Ethernet { mac: *mac });
+        let by_name = wanted.mac_from.filter(|(_, name)| {
+            network.find(name).is_none_or(|other| mac_source(network, other).name != source.name)
+        });
+        unmet.extend(by_mac.map(|(path, _)| path));
+        unmet.extend(by_name.map(|(path, _)| path));
+    }
     unmet
+}
+
+/// The port whose MAC `interface` takes. Unlike [`Network::mac_of`] it does not pass over a port that is only named,
+/// as the host fills in that port's MAC.
+fn mac_source<'a>(network: &'a Network, interface: &'a Interface) -> &'a Interface {
+    let lower = interface.link.lower().first().and_then(|name| network.find(name));
+    lower.map_or(interface, |lower| mac_source(network, lower))
 }

@@ -26,7 +26,8 @@ impl Network {
         let mut unused = Vec::new();
         let mut top = Fields::of("config".into(), Some(document))?;
         top.skip(&["description"]);
-        let mut interfaces = interfaces::read(top.objects("interfaces")?, ports, &mut unused)?;
+        let (mut interfaces, references) =
+            interfaces::read(top.objects("interfaces")?, ports, &mut unused)?;
 
         let mut routes = top.object("routes")?;
         for entry in routes.objects("config")? {
@@ -48,6 +49,8 @@ impl Network {
         if !network.interfaces.iter().any(Interface::is_addressed) {
             return Err(problem("config", "gives no interface an address or DHCP"));
         }
-        network.check().map(|()| (network, unused))
+        network.check()?;
+        unused.extend(interfaces::unmet_macs(&network, references));
+        Ok((network, unused))
     }
 }

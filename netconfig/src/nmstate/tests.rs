@@ -56,6 +56,36 @@ fn settings_without_effect_are_named() {
 }
 
 #[test]
+fn a_request_for_a_mac_is_named_unless_the_interface_gets_that_mac() {
+    let (first, second) = ("52:54:00:00:00:01", "52:54:00:00:00:02");
+    let (port, bond, vlan, bridge) = (0_usize, 1, 2, 3);
+    for (leader, index, key, value, is_met) in [
+        ("eth0", port, "mac-address", first, true),
+        ("eth0", port, "mac-address", "02:00:00:00:00:09", false),
+        ("eth0", bond, "mac-address", second, true),
+        ("eth0", bond, "mac-address", "02:00:00:00:00:09", false),
+        ("eth0", vlan, "mac-address", first, true),
+        ("eth0", vlan, "mac-address", second, false),
+        ("eth0", bridge, "mac-address", first, true),
+        ("eth0", bridge, "copy-mac-from", "eth1", false),
+        ("eth0", bridge, "copy-mac-from", "eth7", false),
+        ("eno1", bridge, "copy-mac-from", "eno1", true),
+        ("eno1", vlan, "mac-address", second, false),
+    ] {
+        let mut document = json!({"interfaces": [
+            {"name": "eth1"},
+            {"name": "bond0", "type": "bond", "link-aggregation": {"mode": "lacp", "port": [leader, "eth1"]}},
+            {"name": "bond0.30", "type": "vlan", "vlan": {"base-iface": "bond0", "id": 30}},
+            {"name": "br0", "type": "linux-bridge", "bridge": {"port": [{"name": "bond0.30"}]},
+             "ipv4": {"enabled": true, "dhcp": true}},
+        ]});
+        document["interfaces"][index][key] = json!(value);
+        let unmet = (!is_met).then(|| format!("config.interfaces[{index}].{key}"));
+        assert_eq!(read(&document).unwrap().1, Vec::from_iter(unmet), "{document}");
+    }
+}
+
+#[test]
 fn what_cannot_be_applied_is_refused_with_its_place() {
     for (pointer, value, message) in [
         ("/interfaces/1/type", json!("ovs-bridge"), r#"config.interfaces[1].type is "ovs-bridge""#),

@@ -11,7 +11,7 @@ use muster_assisted_api::static_network::StaticNetwork;
 use muster_writer::network::Network;
 
 /// Settings that Muster cannot carry out, and that change how a host is reached.
-const WEIGHTY: [&str; 2] = [".route-rules", ".802.1x"];
+const WEIGHTY: [&str; 4] = [".route-rules", ".802.1x", ".mac-address", ".copy-mac-from"];
 
 /// The NMStateConfigs that an InfraEnv selects.
 #[derive(Clone, Default, PartialEq)]

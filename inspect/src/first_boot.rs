@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use muster_assisted_api::record::FirstBootTool;
 use muster_lifecycle::kernel_arguments::BootFile;
-use muster_writer::table::Partition;
+use muster_writer::contents::Contents;
+use muster_writer::first_boot::has_ignition_filesystem;
 use serde::Deserialize;
 
 use crate::root::has_program;
@@ -52,13 +53,15 @@ fn tries_nocloud(root: &Tree) -> Result<bool> {
 
 /// `is_in_initramfs` is unknown for Flatcar, whose initramfs is part of its kernel.
 pub(crate) fn ignition(
-    partitions: &[Partition],
+    contents: &Contents,
     is_in_initramfs: Option<bool>,
 ) -> Option<FirstBootTool> {
-    let has = |name| partitions.iter().any(|partition| partition.name == name);
-    Some(match is_in_initramfs.or((has("OEM") && has("USR-A")).then_some(true))? {
-        false => FirstBootTool::Absent,
-        true if has("boot") || has("OEM") => FirstBootTool::Present,
-        true => FirstBootTool::LooksElsewhere,
-    })
+    let has = |name: &str| contents.partitions.iter().any(|partition| partition.name == name);
+    let is_installed = is_in_initramfs.or((has("OEM") && has("USR-A")).then_some(true));
+    match (is_installed, has_ignition_filesystem(contents)) {
+        (Some(false), _) => Some(FirstBootTool::Absent),
+        (Some(true), Some(true)) => Some(FirstBootTool::Present),
+        (Some(true), None) | (_, Some(false)) => Some(FirstBootTool::LooksElsewhere),
+        (None, _) => None,
+    }
 }

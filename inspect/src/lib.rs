@@ -73,7 +73,7 @@ pub fn read(disk: impl ReadDisk + 'static, contents: &Contents) -> (SystemFacts,
             has_ignition = early.map(|it| it.has_ignition);
         }
     }
-    facts.ignition = first_boot::ignition(&contents.partitions, has_ignition);
+    facts.ignition = first_boot::ignition(contents, has_ignition);
     facts.unreadable = unreadable.0;
     (facts, boot_files)
 }

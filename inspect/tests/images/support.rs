@@ -131,7 +131,7 @@ fn describe(folder: &Path, text: &mut String) {
 pub struct Disk(TempDir);
 
 impl Disk {
-    /// Each partition has a name, a kind of filesystem and its files.
+    /// Each partition has a name, a kind of filesystem and its files. Only ext4 gets the name as its label.
     pub fn of(partitions: &[(&str, &str, &Files)]) -> Self {
         let work = tempfile::tempdir().unwrap();
         let (mut table, mut start) = ("label: gpt\n".to_owned(), 1);
@@ -141,7 +141,7 @@ impl Disk {
             describe(files.0.path(), &mut proto);
             fs::write(work.path().join("proto"), proto).unwrap();
             let (size, make) = match *kind {
-                "ext4" => (8, format!("mkfs.ext4 -q -d {from} part")),
+                "ext4" => (8, format!("mkfs.ext4 -q -L '{name}' -d {from} part")),
                 "xfs" => (300, "mkfs.xfs -q -p proto part".into()),
                 "btrfs" => (128, format!("mkfs.btrfs -q --rootdir {from} part")),
                 "vfat" => (8, format!("mkfs.fat part; mcopy -s -i part {from}/* ::")),

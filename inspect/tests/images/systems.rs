@@ -206,6 +206,23 @@ fn flatcar_is_read_from_its_usr_partition() {
 }
 
 #[test]
+fn ignition_needs_the_filesystem_that_its_config_is_placed_on() {
+    use FirstBootTool::{LooksElsewhere, Present};
+    let root = with_initramfs(Files::early().with("usr/bin/ignition", "").archive("zstd"));
+    let (unknown, files) = (Files::system(), Files::new().with("file", ""));
+    for (name, kind, root, expected) in [
+        ("boot", "ext4", &root, Some(Present)),
+        ("boot", "vfat", &root, Some(LooksElsewhere)),
+        ("OEM", "btrfs", &root, Some(LooksElsewhere)),
+        ("boot", "ext4", &unknown, None),
+        ("boot", "vfat", &unknown, Some(LooksElsewhere)),
+    ] {
+        let facts = Disk::of(&[(name, kind, &files), ("root", "ext4", root)]).read().0;
+        assert_eq!(facts.ignition, expected, "{name} on {kind}");
+    }
+}
+
+#[test]
 fn a_mirror_needs_mdadm_its_rules_and_the_driver() {
     use MirrorSupport::{Absent, Automatic, ByArgument};
     let parts = [

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::mount::{self, Placed};
 use super::{File, FirstBoot, FirstBootError};
-use crate::contents;
+use crate::contents::{self, Contents};
 use crate::disk::{Disk, MIB};
 use crate::network::ConfigFile;
 use crate::table::{ImageLayout, Partition};
@@ -27,6 +27,32 @@ impl Family {
             Self::Flatcar => "OEM",
         }
     }
+
+    /// The family that `partitions` show, and the one of them that is to hold the config.
+    fn of(partitions: &[Partition]) -> Option<(Self, Partition)> {
+        [Self::Flatcar, Self::CoreOs].into_iter().find_map(|family| {
+            // The first MiB is not on the device yet, so a filesystem that starts in it could not be mounted.
+            let found = partitions
+                .iter()
+                .find(|found| found.name == family.label() && found.start_bytes >= MIB);
+            Some((family, found?.clone()))
+        })
+    }
+
+    /// The driver for partition `number`, if Ignition would read the filesystem on it.
+    fn driver(self, number: u32, contents: &Contents) -> Option<&'static str> {
+        let found = contents.signatures.iter().find(|found| {
+            found.partition == Some(number) && found.label.as_deref() == Some(self.label())
+        })?;
+        mount::driver(&found.kind).filter(|driver| matches!(*driver, "ext4" | "btrfs"))
+    }
+}
+
+/// Whether an image that holds `contents` has the filesystem that an Ignition config is placed on, which a plan finds
+/// out only after the write. `None` if it has no partition for one, which a plan refuses at once.
+pub fn has_ignition_filesystem(contents: &Contents) -> Option<bool> {
+    let (family, partition) = Family::of(&contents.partitions)?;
+    Some(family.driver(partition.number, contents).is_some())
 }
 
 pub(super) struct Delivery {
@@ -43,15 +69,7 @@ impl Delivery {
         image: &ImageLayout,
         mark: &Partition,
     ) -> Result<Self, FirstBootError> {
-        let named = |family: Family| {
-            // The first MiB is not on the device yet, so a filesystem that starts in it could not be mounted.
-            let found = image
-                .partitions
-                .iter()
-                .find(|found| found.name == family.label() && found.start_bytes >= MIB);
-            Some((family, found?.clone()))
-        };
-        let (family, partition) = named(Family::Flatcar).or_else(|| named(Family::CoreOs)).ok_or_else(|| {
+        let (family, partition) = Family::of(&image.partitions).ok_or_else(|| {
             let problem = "has no partition named boot (Fedora CoreOS) or OEM (Flatcar) for Ignition to read; \
                            use one of those images, or firstBoot: cloud-init";
             FirstBootError::Image(problem.into())
@@ -100,13 +118,9 @@ impl Delivery {
 
     fn filesystem(&self, disk: &dyn Disk) -> Result<&'static str, FirstBootError> {
         let (label, number) = (self.family.label(), self.partition.number);
-        let signatures = contents::probe(disk)?.signatures;
-        let found = signatures
-            .iter()
-            .find(|found| found.partition == Some(number) && found.label.as_deref() == Some(label));
-        match found.and_then(|found| mount::driver(&found.kind)) {
-            Some(driver @ ("ext4" | "btrfs")) => Ok(driver),
-            _ => Err(FirstBootError::Image(format!(
+        match self.family.driver(number, &contents::probe(disk)?) {
+            Some(driver) => Ok(driver),
+            None => Err(FirstBootError::Image(format!(
                 "has no ext4 or btrfs filesystem labelled {label} on partition {number}, so Ignition would find no config; \
                  check that it is a Fedora CoreOS or Flatcar image for bare metal"
             ))),

@@ -38,6 +38,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use self::ignition::has_ignition_filesystem;
 pub use self::image_files::ImageFile;
 pub use self::partition::RESERVED_BYTES;
 pub use self::user_data::{MAX_USER_DATA, check_user_data};

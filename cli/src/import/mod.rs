@@ -78,7 +78,7 @@ pub(crate) struct Arguments {
     /// Boot the machines, and leave approving them to you
     #[arg(long)]
     no_approve: bool,
-    /// Restart the listed machines that run a system of their own into the ISO, by cutting their power
+    /// Restart the listed machines that run a system of their own into the ISO. They get two minutes to shut down
     #[arg(long)]
     restart_running: bool,
     /// Import without asking. It restarts no running machine

@@ -115,7 +115,7 @@ pub(super) async fn offer(
     });
     crate::job::change_subject();
     print(
-        "\nThese are running, and may be in use. Restarting them into the ISO cuts their power:\n",
+        "\nThese are running, and may be in use. Restarting them into the ISO shuts them down, by force after two minutes:\n",
     )?;
     print(&table::render(["NAME", "MAC", "BMC"], rows))?;
     let is_agreed = match consent {

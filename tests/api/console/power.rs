@@ -16,7 +16,7 @@ fn a_missing_host_is_named_and_is_switched_only_after_asking() {
     browser.await_text("tbody", "It is running, and may be in use.");
 
     browser.click("Restart w0");
-    browser.await_text("dialog", "loses its power at once");
+    browser.await_text("dialog", "gets two minutes to shut down");
     rack.site.patch(HOST, serde_json::json!({"description": "edited meanwhile"}));
     browser.click("Restart");
     browser.await_text("dialog", "has changed meanwhile");

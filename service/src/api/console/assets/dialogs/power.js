@@ -37,7 +37,7 @@ function effect({ bootsISO }, way) {
   const iso = "It boots the discovery ISO, and is installed if it is approved or its BareMetalHost approves it.";
   if (way === "off") return `${shutdown} The machine stays off until it is switched on here.`;
   if (way === "on") return bootsISO ? iso : "It boots as its firmware says.";
-  return bootsISO ? `Whatever runs on it loses its power at once. ${iso}` : `${shutdown} It then boots again.`;
+  return `${shutdown} ${bootsISO ? iso : "It then boots again."}`;
 }
 
 /** @type {(machine: Machine, way: Switch) => Child} */

@@ -36,7 +36,7 @@ export function printed(output) {
       parts.push(tableOf(head, takeWhile(lines, (line) => line.includes("   ")).map(cells)));
     } else {
       const details = takeWhile(lines, (line) => line.startsWith("  ")).map((line) => h("div.minor", {}, line.trim()));
-      parts.push(h("div", { class: /INSTALLED|THEIR|cuts their power|to reimage/.test(first) && "note warn" }, first.replace(/^~ /, "Changes to "), details));
+      parts.push(h("div", { class: /INSTALLED|THEIR|shuts them down|to reimage/.test(first) && "note warn" }, first.replace(/^~ /, "Changes to "), details));
     }
   }
   return parts;

@@ -35,7 +35,12 @@ fn host_fields(Objects { host, secret, .. }: &Objects) -> Vec<(&'static str, Str
     let bmc = host.spec.bmc.as_ref();
     // One that was stored by other means may hold a login.
     let address = bmc.and_then(|bmc| bmc.address.rsplit('@').next());
-    let is_manual = host.annotations().contains_key(labels::MANUAL_APPROVAL);
+    let approval = match host.annotations().contains_key(labels::MANUAL_APPROVAL) {
+        true => "by an operator",
+        false if host.has_bmc() => "by pairing",
+        // Pairing approves only a machine that has a BMC.
+        false => "as the InfraEnv says",
+    };
     let fields = [
         ("infraenv", host.labels().get(labels::INFRA_ENV).cloned()),
         ("hostname", host.agent_field("hostname").map(Into::into)),
@@ -47,7 +52,7 @@ fn host_fields(Objects { host, secret, .. }: &Objects) -> Vec<(&'static str, Str
         ("role", host.agent_field("role").map(Into::into)),
         ("disk", disk(host)),
         ("labels", labels::list(&labels::listed(host.annotations()))),
-        ("approval", Some(if is_manual { "by an operator" } else { "by pairing" }.into())),
+        ("approval", Some(approval.into())),
     ];
     fields.into_iter().map(|(field, value)| (field, value.unwrap_or_default())).collect()
 }

@@ -68,6 +68,12 @@ fn a_new_disk_or_bond_is_shown_and_a_bonded_port_belongs_to_one_host() {
 }
 
 #[test]
+fn a_host_that_loses_its_bmc_is_no_longer_approved_by_pairing() {
+    let shown = plan("hostname,mac,bmc\nw0,52:54:00:00:00:0a,", &site()).unwrap().to_string();
+    assert!(shown.contains("approval: by pairing -> as the InfraEnv says"), "{shown}");
+}
+
+#[test]
 fn a_list_without_macs_keeps_the_stored_ones_and_takes_no_agents_name() {
     let file = "hostname,bmc,username,password\nw0,192.0.2.1,root,hunter2";
     assert_eq!(plan(file, &site()).unwrap().edits.len(), 0);

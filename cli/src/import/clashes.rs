@@ -12,6 +12,7 @@ use super::differences;
 use super::list::{Field, RackList, Row};
 use super::objects::{Objects, Settings};
 use super::stored::{Stored, is_imported, macs_of};
+use crate::host::export::spelt_out;
 
 type Clash = (Field, String);
 
@@ -211,7 +212,7 @@ fn claims_of(host: &BareMetalHost) -> impl Iterator<Item = (Field, Claim)> {
     let all = [
         (Field::Hostname, host.agent_field("hostname").and_then(Claim::hostname)),
         (Field::Mac, host.boot_mac().and_then(|mac| Claim::mac(&mac))),
-        (Field::Bmc, host.spec.bmc.as_ref().and_then(|bmc| Claim::bmc(&bmc.address))),
+        (Field::Bmc, host.spec.bmc.as_ref().and_then(|bmc| Claim::bmc(&spelt_out(&bmc.address)))),
         (Field::Serial, host.serial().and_then(Claim::serial)),
     ];
     all.into_iter().filter_map(|(field, claim)| Some((field, claim?)))

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use muster_assisted_api::resources::{Agent, BareMetalHost, InfraEnvSpec, NmStateConfig, labels};
 
-use super::objects::Objects;
+use super::objects::{Objects, entry};
 use crate::host::export::spelt_out;
 
 /// The objects of the import's namespace, by name.
@@ -41,9 +41,10 @@ impl Stored {
     pub(super) fn logins(&self) -> impl Iterator<Item = (String, (String, String))> {
         self.hosts.values().filter_map(|host| {
             let bmc = host.spec.bmc.as_ref()?;
-            let data = self.secrets.get(&bmc.credentials_name)?.data.as_ref()?;
-            let entry = |key: &str| String::from_utf8(data.get(key)?.0.clone()).ok();
-            Some((spelt_out(&bmc.address), (entry("username")?, entry("password")?)))
+            let secret = self.secrets.get(&bmc.credentials_name)?;
+            let data = secret.data.as_ref()?;
+            let value = |key: &str| data.get(key).map(|_| entry(Some(secret), key).to_owned());
+            Some((spelt_out(&bmc.address), (value("username")?, value("password")?)))
         })
     }
 

@@ -84,6 +84,18 @@ fn a_list_without_macs_keeps_the_stored_ones_and_takes_no_agents_name() {
 }
 
 #[test]
+fn a_host_from_a_manifest_is_read_as_the_service_reads_it() {
+    let mut stored = site();
+    w0(&mut stored).spec.bmc.as_mut().unwrap().address = "192.0.2.1".into();
+    let data = stored.secrets.get_mut("w0-bmc").unwrap().data.as_mut().unwrap();
+    data.get_mut("password").unwrap().0.push(b'\n');
+    let (address, (_, password)) = stored.logins().next().unwrap();
+    assert_eq!([address, password], ["ipmi://192.0.2.1", "hunter2"]);
+    let file = "hostname,bmc,username,password\nw2,ipmi://192.0.2.1,root,hunter2";
+    assert_refused(plan(file, &stored), "belongs to the BareMetalHost w0");
+}
+
+#[test]
 fn power_consents_and_retirement_stay() {
     let mut stored = site();
     w0(&mut stored).spec.online = false;

@@ -62,11 +62,11 @@ fn carry_a_site(move_house: impl FnOnce(&mut Site)) {
     assert_eq!(hosts.log().matches("writes its disk").count(), 2);
     let _newcomer = site.simulate("newcomer", &config, "--hosts 1 --first 9");
     site.await_agents(4);
-    assert!(
-        site.muster(&format!("restore {}", backup_of(&site)))
-            .succeed()
-            .starts_with("Restored 0 objects")
-    );
+    let file = backup_of(&site);
+    // All but the header and the checksum.
+    let saved = std::fs::read_to_string(&file).unwrap().lines().count() - 2;
+    let said = site.muster(&format!("restore {file}")).succeed();
+    assert!(said.starts_with(&format!("Restored 0 objects, and kept {saved} that")), "{said}");
 }
 
 #[test]

@@ -89,6 +89,9 @@ pub async fn restore(
             )
             .await?;
         restored.has_new_ca = true;
+        restored.made += 1;
+    } else if contents.objects("Secret").flatten().any(|secret| is_authority(&secret)) {
+        restored.kept += 1;
     }
     Ok(restored)
 }
@@ -254,11 +257,17 @@ impl Job<'_> {
     }
 
     async fn make_secret(&self, saved: DynamicObject, takes_tokens: bool) -> anyhow::Result<()> {
+        // The CA comes last.
+        if is_authority(&saved) {
+            return Ok(());
+        }
         // Under an owner that was kept, a Secret of Muster's that is missing was revoked.
         let is_orphan = k8s::secret_purpose(&saved).is_some()
             && self.owners(&saved).len() < saved.owner_references().len();
         let is_token = k8s::secret_purpose(&saved) == Some(tokens::PURPOSE);
-        if is_orphan || is_authority(&saved) || (is_token && !takes_tokens) {
+        if is_orphan || (is_token && !takes_tokens) {
+            let present = self.api(&super::secrets(), &saved).get_opt(&saved.name_any()).await?;
+            lock(&self.restored).kept += usize::from(present.is_some());
             return Ok(());
         }
         let (name, uid) = (saved.name_any(), saved.uid().unwrap_or_default());

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use muster_service::backup;
 
 use crate::connection::Connection;
@@ -41,16 +41,9 @@ pub(crate) async fn save(
     } else {
         // An older backup stays until the new one is whole. Only its owner can read it.
         let unwritable = || format!("cannot write {}", file.display());
-        ensure!(
-            file.metadata().map_or(true, |old| old.is_file()),
-            "{} is not a file; name one, or give -",
-            file.display()
-        );
-        let path = std::path::absolute(&file).with_context(unwritable)?;
-        let new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))
-            .with_context(unwritable)?;
+        let new = crate::files::draft_of(&file).with_context(unwritable)?;
         let saved = backup::save_with_report(&client, BufWriter::new(new.as_file())).await?;
-        new.as_file().sync_all().and_then(|()| Ok(new.persist(&path)?)).with_context(unwritable)?;
+        new.as_file().sync_all().and_then(|()| Ok(new.persist(&file)?)).with_context(unwritable)?;
         saved
     };
     let data = match saved.control_planes {

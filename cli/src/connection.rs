@@ -1,11 +1,15 @@
 //! Finding the service as kubectl would.
 
+use std::fmt::Debug;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use k8s_openapi::NamespaceResourceScope;
+use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Config, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::places;
 
@@ -22,6 +26,25 @@ pub(crate) struct Connection {
     pub(crate) namespace: Option<String>,
 }
 
+/// A kind that lives in a namespace.
+pub(crate) trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+{
+}
+
 /// A way to the API, and the namespace to work in.
 pub(crate) struct Site {
     pub(crate) client: Client,
@@ -34,11 +57,20 @@ impl Site {
         self.config.cluster_url.to_string().trim_end_matches('/').into()
     }
 
-    pub(crate) fn api<K>(&self) -> Api<K>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    pub(crate) fn api<K: Kind>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub(crate) async fn list<K: Kind>(&self) -> kube::Result<Vec<K>> {
+        Ok(self.api::<K>().list(&ListParams::default()).await?.items)
+    }
+
+    /// Like `list`, but empty where the kind is absent or the operator may not list it.
+    pub(crate) async fn list_if_allowed<K: Kind>(&self) -> kube::Result<Vec<K>> {
+        match self.list().await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
+            listed => listed,
+        }
     }
 
     /// Where the service's own routes are. On the embedded store, that is where its API is.

@@ -1,18 +1,14 @@
 //! Creating and deleting the objects that a command describes.
 
-use std::fmt::Debug;
-
 use anyhow::{Context, bail};
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use muster_assisted_api::resources::{KubernetesRelease, labels};
 use muster_assisted_api::text;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::connection::Site;
+use crate::connection::{Kind, Site};
 use crate::output::print;
 
 /// Objects that are made together.
@@ -76,13 +72,7 @@ pub(crate) async fn create_namespace(site: &Site, name: &str) -> anyhow::Result<
     Ok(())
 }
 
-pub(crate) async fn delete<K>(site: &Site, name: &str) -> anyhow::Result<()>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + DeserializeOwned
-        + Debug,
-{
+pub(crate) async fn delete<K: Kind>(site: &Site, name: &str) -> anyhow::Result<()> {
     site.api::<K>().delete(name, &DeleteParams::default()).await?;
     print(&format!("{}/{name} deleted\n", K::kind(&()).to_lowercase()))
 }

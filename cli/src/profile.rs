@@ -8,7 +8,6 @@ use clap::Subcommand;
 use indicatif::ProgressBar;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::api::ListParams;
 use muster_assisted_api::resources::{Condition, ImageSource, InstallProfile, LocalReference};
 use muster_assisted_api::{quantity, text};
 use muster_lifecycle::{ImageFacts, RootDeviceHints};
@@ -151,8 +150,8 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             }
         }
         Command::List(output) => {
-            let api = connection.open().await?.api::<InstallProfile>();
-            output.print(&api.list(&ListParams::default()).await?.items, |profiles| {
+            let profiles = connection.open().await?.list::<InstallProfile>().await?;
+            output.print(&profiles, |profiles| {
                 table::render(["NAME", "FIRST BOOT", "IMAGE", "STATE"], profiles.iter().map(row))
             })
         }

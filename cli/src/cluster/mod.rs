@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::Subcommand;
 use kube::ResourceExt;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use muster_assisted_api::resources::{Condition, ControlPlaneState, HostedCluster, NodePool};
 use muster_assisted_api::text;
 use muster_lifecycle::clusters::control_plane::PROGRAMS;
@@ -136,7 +136,7 @@ pub(crate) async fn get(site: &Site, name: &str) -> anyhow::Result<HostedCluster
 }
 
 async fn pools_of(site: &Site, cluster: &str) -> kube::Result<Vec<NodePool>> {
-    let mut pools = site.api::<NodePool>().list(&ListParams::default()).await?.items;
+    let mut pools = site.list::<NodePool>().await?;
     pools.retain(|pool| pool.spec.cluster_name == cluster);
     Ok(pools)
 }

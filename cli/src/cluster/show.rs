@@ -1,7 +1,6 @@
 //! `muster cluster list` and `describe`.
 
 use kube::ResourceExt;
-use kube::api::ListParams;
 use muster_assisted_api::resources::{HostedCluster, NodePool};
 use muster_lifecycle::operator::cluster::{kind, state, version};
 use serde_json::json;
@@ -11,8 +10,8 @@ use crate::output::Output;
 use crate::{pool, table};
 
 pub(super) async fn list(site: &Site, output: Output) -> anyhow::Result<()> {
-    let clusters = site.api::<HostedCluster>().list(&ListParams::default()).await?.items;
-    let pools = site.api::<NodePool>().list(&ListParams::default()).await?.items;
+    let clusters = site.list::<HostedCluster>().await?;
+    let pools = site.list::<NodePool>().await?;
     let row = |cluster: &HostedCluster| {
         let own = || pools.iter().filter(|pool| pool.spec.cluster_name == cluster.name_any());
         let ready: i64 =

@@ -1,21 +1,17 @@
 //! `muster host forget`.
 
-use std::fmt::Debug;
-
 use anyhow::{Context, bail, ensure};
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
-use kube::{Resource, ResourceExt};
 use muster_assisted_api::resources::{Agent, BareMetalHost, NmStateConfig, labels};
 use muster_lifecycle::operator::unconfirmed_fence;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::describe;
 use super::select::{self, Known};
 use crate::ask::confirm;
-use crate::connection::Site;
+use crate::connection::{Kind, Site};
 use crate::output::{count, print};
 use crate::table::indented;
 
@@ -103,7 +99,7 @@ async fn delete_imported(site: &Site, host: &BareMetalHost, dry_run: bool) -> an
         delete(site, &network, dry_run).await?;
     }
     let login = |host: &BareMetalHost| Some(host.spec.bmc.as_ref()?.credentials_name.clone());
-    let others = site.api::<BareMetalHost>().list(&ListParams::default()).await?;
+    let others = site.list::<BareMetalHost>().await?;
     let is_shared = others.iter().any(|it| it.uid() != host.uid() && login(it) == login(host));
     if let Some(name) = login(host).filter(|_| !is_shared) {
         for secret in site.api::<Secret>().list(&imported(&name)).await? {
@@ -114,13 +110,7 @@ async fn delete_imported(site: &Site, host: &BareMetalHost, dry_run: bool) -> an
 }
 
 /// Deletes `object`, and not a later one of its name.
-async fn delete<K>(site: &Site, object: &K, dry_run: bool) -> anyhow::Result<()>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + DeserializeOwned
-        + Debug,
-{
+async fn delete<K: Kind>(site: &Site, object: &K, dry_run: bool) -> anyhow::Result<()> {
     let only = Preconditions { uid: object.uid(), resource_version: None };
     site.api::<K>()
         .delete(

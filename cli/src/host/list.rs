@@ -2,7 +2,6 @@
 
 use anyhow::ensure;
 use kube::ResourceExt;
-use kube::api::ListParams;
 use muster_assisted_api::resources::{Agent, BareMetalHost};
 use muster_lifecycle::operator::{HostSummary, RollCall, roll_call};
 
@@ -54,11 +53,10 @@ pub(super) enum Form {
 }
 
 async fn export(site: &Site, agents: &[Agent], form: Form) -> anyhow::Result<()> {
-    let machines = site.api::<BareMetalHost>().list(&ListParams::default()).await;
-    let machines = match machines {
+    let machines = match site.list::<BareMetalHost>().await {
         // On a cluster, the kind may be absent.
         Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
-        other => other?.items,
+        other => other?,
     };
     let machines = machines.iter().map(|machine| (machine.name_any(), machine)).collect();
     let hosts = Vec::from_iter(agents.iter().map(|agent| export::Host::of(agent, &machines)));
@@ -98,6 +96,6 @@ pub(super) async fn missing(site: &Site, output: Output) -> anyhow::Result<()> {
 }
 
 async fn call(site: &Site, agents: &[Agent]) -> anyhow::Result<RollCall> {
-    let expected = site.api::<BareMetalHost>().list(&ListParams::default()).await?;
+    let expected = site.list::<BareMetalHost>().await?;
     Ok(roll_call(expected.iter(), agents.iter()))
 }

@@ -4,9 +4,8 @@ use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 use kube::api::ListParams;
 use muster_assisted_api::resources::{Agent, BareMetalHost};
-use muster_lifecycle::operator::{HostSummary, Standing};
-
 use muster_lifecycle::bare_metal::{is_paired_with, may_be};
+use muster_lifecycle::operator::{HostSummary, Standing};
 
 use super::words;
 use crate::connection::Site;
@@ -56,7 +55,9 @@ impl Selection {
         let rows: Vec<_> = agents.iter().map(HostSummary::of).collect();
         let mut is_chosen: Vec<bool> =
             rows.iter().map(|row| self.names.is_empty() && self.covers(row)).collect();
-        let expected = if self.names.is_empty() { Vec::new() } else { expected(site).await? };
+        // An operator who may not list these can still name the hosts that have appeared.
+        let expected: Vec<BareMetalHost> =
+            if self.names.is_empty() { Vec::new() } else { site.list_if_allowed().await? };
         for name in &self.names {
             is_chosen
                 [pick(&agents, &rows, &expected, name)?.with_context(|| unknown(site, name))?] =
@@ -97,7 +98,7 @@ pub(super) struct Known {
 pub(super) async fn known(site: &Site, names: &[String]) -> anyhow::Result<Vec<Known>> {
     let agents = Selection::default().find(site).await?;
     let rows: Vec<_> = agents.iter().map(HostSummary::of).collect();
-    let expected = site.api::<BareMetalHost>().list(&ListParams::default()).await?.items;
+    let expected = site.list::<BareMetalHost>().await?;
     let find = |name: &String| {
         let agent = pick(&agents, &rows, &expected, name)?.map(|index| &agents[index]);
         let mut own = expected.iter().filter(|host| match agent {
@@ -113,14 +114,6 @@ pub(super) async fn known(site: &Site, names: &[String]) -> anyhow::Result<Vec<K
         Ok(Known { name, agent: agent.cloned(), bare_metal_host: host })
     };
     names.iter().map(find).collect()
-}
-
-/// An operator who may not list them can still name the hosts that have appeared.
-async fn expected(site: &Site) -> kube::Result<Vec<BareMetalHost>> {
-    match site.api::<BareMetalHost>().list(&ListParams::default()).await {
-        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
-        listed => Ok(listed?.items),
-    }
 }
 
 fn unknown(site: &Site, name: &str) -> String {

@@ -1,51 +1,28 @@
 //! Reading what is stored, and storing a plan.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{BareMetalHost, Condition, NmStateConfig};
 use muster_service::{agent_config, check_networks, merge_patch, settled_infra_env};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::objects::Settings;
 use super::plan::ImportPlan;
 use super::stored::Stored;
-use crate::connection::Site;
+use crate::connection::{Kind, Site};
 
 const WRITES_AT_ONCE: usize = 8;
 const ISO_PATIENCE: Duration = Duration::from_secs(30);
 
-/// A kind that lives in a namespace.
-pub(super) trait Kind:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-{
-}
-
-impl<K> Kind for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned
-{
-}
-
 /// The namespace's objects of a kind, by name.
 pub(super) async fn all<K: Kind>(site: &Site) -> Result<BTreeMap<String, K>> {
-    let list = site.api::<K>().list(&ListParams::default()).await;
-    let list = list.with_context(|| format!("cannot list the {}s", K::kind(&())))?;
+    let list =
+        site.list::<K>().await.with_context(|| format!("cannot list the {}s", K::kind(&())))?;
     Ok(list.into_iter().map(|object| (object.name_any(), object)).collect())
 }
 

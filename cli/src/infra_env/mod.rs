@@ -11,7 +11,7 @@ use anyhow::{Context, bail, ensure};
 use clap::Subcommand;
 use indicatif::ProgressBar;
 use kube::ResourceExt;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use muster_assisted_api::quantity;
 use muster_assisted_api::resources::{Condition, InfraEnv, InfraEnvStatus, LocalReference};
 use muster_service::agent_config;
@@ -114,10 +114,9 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             site.api::<InfraEnv>().patch(&name, &PatchParams::default(), &patch).await?;
             print_urls(&wait_until_reconciled(&site, &name).await?)
         }
-        Command::List(output) => output
-            .print(&site.api::<InfraEnv>().list(&ListParams::default()).await?.items, |all| {
-                table::render(["NAME", "PROFILE", "ISO", "SHARING"], all.iter().map(row))
-            }),
+        Command::List(output) => output.print(&site.list::<InfraEnv>().await?, |all| {
+            table::render(["NAME", "PROFILE", "ISO", "SHARING"], all.iter().map(row))
+        }),
         Command::Download { name, file, token } => {
             let object = wait_until_reconciled(&site, &name).await?;
             let ca = agent_config(&site.client, &object, token.as_deref()).await?.ca;

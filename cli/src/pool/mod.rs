@@ -155,10 +155,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             ensure!(ask::confirm(&format!("Delete the pool {name}?"), yes)?, "nothing was deleted");
             objects::delete::<NodePool>(&site, &name).await
         }
-        Command::List(output) => {
-            let pools = site.api::<NodePool>().list(&ListParams::default()).await?;
-            output.print(&pools.items, |pools| list(pools))
-        }
+        Command::List(output) => output.print(&site.list::<NodePool>().await?, |pools| list(pools)),
         Command::Describe { name, output } => {
             let pool = get(&site, &name).await?;
             let (text, machines) = describe(&site, &pool).await?;
@@ -199,7 +196,7 @@ async fn get(site: &Site, name: &str) -> anyhow::Result<NodePool> {
 }
 
 async fn machines(site: &Site, pool: &NodePool) -> kube::Result<Vec<Machine>> {
-    let mut machines = site.api::<Machine>().list(&ListParams::default()).await?.items;
+    let mut machines = site.list::<Machine>().await?;
     machines.retain(|machine| machine.spec.pool_id == pool.id());
     Ok(machines)
 }

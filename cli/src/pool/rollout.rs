@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use kube::ResourceExt;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use muster_assisted_api::pin::PinnedDisk;
 use muster_assisted_api::resources::{
     Agent, InstallProfile, NodePool, RolloutState, RolloutStatus, RolloutTarget,
@@ -268,10 +268,7 @@ pub(crate) async fn confirm_policies(
     is_concerned: impl Fn(&NodePool) -> bool,
     is_agreed: bool,
 ) -> anyhow::Result<()> {
-    let pools = match site.api::<NodePool>().list(&ListParams::default()).await {
-        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Vec::new(),
-        listed => listed?.items,
-    };
+    let pools = site.list_if_allowed::<NodePool>().await?;
     let names = Vec::from_iter(
         pools.iter().filter(|it| has_policy(it) && is_concerned(it)).map(NodePool::name_any),
     );

@@ -84,6 +84,9 @@ fn the_manuals_steps_patch_a_rack_across_a_restart_of_the_service() {
     for change in ["pool set prod --profile next", "cluster upgrade prod --release v1"] {
         assert!(site.muster(change).fail().contains("REIMAGES their hosts: prod"));
     }
+    let replace = format!("release create v1 --from {} --replace -n default", site.url_of("v1"));
+    assert!(site.muster(&replace).fail().contains("REIMAGES their hosts: lab/prod."));
+    site.muster(&format!("{replace} --yes --no-wait")).succeed();
 
     // What the package's rules and dashboard ask for is there.
     let (metrics, folder) = (metrics(&site), workspace().join("scripts/package.d/monitoring"));

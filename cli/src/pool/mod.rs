@@ -17,7 +17,7 @@ use muster_assisted_api::text;
 use muster_lifecycle::pools;
 use serde_json::json;
 
-pub(crate) use self::rollout::confirm_policies;
+pub(crate) use self::rollout::{confirm_policies, confirm_policies_of};
 pub(crate) use self::settings::Settings;
 use crate::connection::{Connection, Site};
 use crate::objects::{self, Objects};

@@ -268,10 +268,22 @@ pub(crate) async fn confirm_policies(
     is_concerned: impl Fn(&NodePool) -> bool,
     is_agreed: bool,
 ) -> anyhow::Result<()> {
-    let pools = site.list_if_allowed::<NodePool>().await?;
-    let names = Vec::from_iter(
-        pools.iter().filter(|it| has_policy(it) && is_concerned(it)).map(NodePool::name_any),
-    );
+    let mut pools = site.list_if_allowed::<NodePool>().await?;
+    pools.retain(is_concerned);
+    confirm_policies_of(site, &pools, is_agreed)
+}
+
+/// The same for `pools`, which may be of any namespace.
+pub(crate) fn confirm_policies_of(
+    site: &Site,
+    pools: &[NodePool],
+    is_agreed: bool,
+) -> anyhow::Result<()> {
+    let name = |pool: &NodePool| match pool.namespace().filter(|it| *it != site.namespace) {
+        Some(namespace) => format!("{namespace}/{}", pool.name_any()),
+        None => pool.name_any(),
+    };
+    let names = Vec::from_iter(pools.iter().filter(|it| has_policy(it)).map(name));
     if !names.is_empty() {
         eprintln!(
             "These pools have spec.management.upgradeType, so this REIMAGES their hosts: {}.",

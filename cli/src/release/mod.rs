@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{
-    Condition, Distribution, HostedCluster, KubernetesRelease, KubernetesReleaseSpec,
+    Condition, Distribution, HostedCluster, KubernetesRelease, KubernetesReleaseSpec, NodePool,
 };
 use muster_assisted_api::{Architecture, hostname, text};
 use muster_lifecycle::clusters::control_plane::PROGRAMS;
@@ -77,6 +77,9 @@ struct Create {
     /// Overwrite the release if it exists. That upgrades the control planes which use it
     #[arg(long)]
     replace: bool,
+    /// Do not ask, where a pool's policy rolls the new version out
+    #[arg(long, short, requires = "replace")]
+    yes: bool,
     /// Do not wait for the programs
     #[arg(long)]
     no_wait: bool,
@@ -104,6 +107,16 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         Command::Create(create) if create.dry_run => create.objects().await?.print(),
         Command::Create(create) => {
             let (objects, site) = (create.objects().await?, connection.open().await?);
+            if create.replace {
+                let clusters = users(&site, &create.name).await?;
+                let mut pools = Api::<NodePool>::all(site.client.clone())
+                    .list(&ListParams::default())
+                    .await?
+                    .items;
+                pools
+                    .retain(|pool| clusters.contains(&in_namespace(pool, &pool.spec.cluster_name)));
+                crate::pool::confirm_policies_of(&site, &pools, create.yes)?;
+            }
             // Its status would still tell of the last try, if the spec is the same. It holds no program to lose.
             let old = api(&site).get_opt(&create.name).await?;
             if create.replace && old.is_some_and(|old| release::ready(&old).is_err()) {
@@ -120,12 +133,7 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
         }
         Command::Delete { name, yes } => {
             let site = connection.open().await?;
-            let clusters =
-                Api::<HostedCluster>::all(site.client.clone()).list(&ListParams::default()).await?;
-            let users = clusters.iter().filter(|it| it.release() == Some(&name));
-            let users = Vec::from_iter(
-                users.map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any())),
-            );
+            let users = users(&site, &name).await?;
             if !users.is_empty() {
                 print(&format!(
                     "These clusters use it: {}. No more hosts could join them, and on Kubernetes no new pod of their control planes could start.\n",
@@ -140,6 +148,18 @@ pub(crate) async fn run(Arguments { connection, command }: Arguments) -> anyhow:
             print(&format!("kubernetesrelease/{name} deleted\n"))
         }
     }
+}
+
+/// The clusters of all namespaces that use the release, as `NAMESPACE/NAME`.
+async fn users(site: &Site, name: &str) -> kube::Result<Vec<String>> {
+    let clusters =
+        Api::<HostedCluster>::all(site.client.clone()).list(&ListParams::default()).await?;
+    let users = clusters.iter().filter(|it| it.release() == Some(name));
+    Ok(users.map(|it| in_namespace(it, &it.name_any())).collect())
+}
+
+fn in_namespace(of: &impl ResourceExt, name: &str) -> String {
+    format!("{}/{name}", of.namespace().unwrap_or_default())
 }
 
 impl Create {

@@ -58,7 +58,10 @@ fn the_manuals_steps_patch_a_rack_across_a_restart_of_the_service() {
         .let_stand("worker-3", "sim-2")
         .let_stand("unavailable 3", "unavailable 2");
     page.take("profile create");
-    assert!(page.run("--dry-run").contains("3 hosts to reimage with the profile next"));
+    let preview = page.run("--dry-run");
+    assert!(preview.contains("3 hosts to reimage with the profile next"), "{preview}");
+    let image = format!("Image: {}", site.published("next").checksum);
+    assert!(preview.contains(&image) && preview.contains("Kubernetes: 1.34."), "{preview}");
     page.run("maintenance begin");
     assert_eq!(
         site.inside("prod", "get node sim-2 -o jsonpath={.spec.unschedulable}").succeed(),

@@ -155,6 +155,13 @@ async fn begin(site: &Site, pool: NodePool, arguments: &Arguments) -> anyhow::Re
         "{} to reimage with the profile {profile}, {max_unavailable} at a time. Their other disks stay as they are.{spares}\n",
         count(hosts.iter().filter(|it| is_taken(it)).count(), "host")
     ))?;
+    // The console's seal covers only what is printed.
+    for checksum in target.checksums() {
+        print(&format!("  Image: {}\n", text::plain(checksum)))?;
+    }
+    if let Some(version) = &target.version {
+        print(&format!("  Kubernetes: {}\n", text::plain(version)))?;
+    }
     if !has_resident && hosts.iter().filter_map(Agent::record).any(|record| !record.has_bmc) {
         eprintln!(
             "The profile {profile} has no resident, so hosts with no BMC will need a person for their next reimage."

@@ -9,7 +9,7 @@ use muster_assisted_api::text;
 use serde_json::{Value, json};
 
 use crate::connection::{Kind, Site};
-use crate::output::print;
+use crate::output::{print, print_secret};
 
 /// Objects that are made together.
 #[derive(Default)]
@@ -24,7 +24,9 @@ impl Objects {
 
     pub(crate) fn print(&self) -> anyhow::Result<()> {
         let documents = self.0.iter().map(|(_, object)| muster_service::yaml(object));
-        print(&documents.collect::<Result<Vec<_>, _>>()?.join("---\n"))
+        let yaml = documents.collect::<Result<Vec<_>, _>>()?.join("---\n");
+        let has_secret = self.0.iter().any(|(resource, _)| resource.kind == "Secret");
+        if has_secret { print_secret(&yaml) } else { print(&yaml) }
     }
 
     /// Makes them all, and their namespace if need be. With `replaces`, one that exists is overwritten.

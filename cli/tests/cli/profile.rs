@@ -1,3 +1,5 @@
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output};
 
 /// Gives what a dry run prints, or its error.
@@ -22,6 +24,23 @@ fn a_named_system_gives_the_profile_of_the_manuals_example() {
         let by_hand =
             create(&format!("--image {image} --checksum {sums} --first-boot {first_boot}"));
         assert_eq!(create(&format!("--os {system}")).unwrap(), by_hand.unwrap());
+    }
+}
+
+#[test]
+fn a_dry_run_makes_its_file_private_if_it_prints_a_secret() {
+    let login = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&login, r#"{"auths": {}}"#).unwrap();
+    for (flag, value, mode) in
+        [("--pull-secret", "login", 0o644), ("--auth-file", login.path().to_str().unwrap(), 0o600)]
+    {
+        let file = tempfile::tempfile().unwrap();
+        file.set_permissions(Permissions::from_mode(0o644)).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+        command.args("profile create os --dry-run --image oci://example.com/os:1".split(' '));
+        command.args([flag, value]).env("KUBECONFIG", "/nonexistent");
+        assert!(command.stdout(file.try_clone().unwrap()).status().unwrap().success());
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, mode, "{flag}");
     }
 }
 

@@ -168,6 +168,16 @@ fn from_a_release_to_a_cluster_that_is_scaled_and_rolled_out() {
     browser.fill("Or a folder's URL", &site.url_of("v1"));
     browser.click("Create");
     browser.await_text("[aria-label=Releases]", "Ready");
+    // A command's remarks are shown, whatever they begin with.
+    std::fs::create_dir(site.path("www/k3s")).unwrap();
+    let sums = format!("{0}  k3s\n{0}  README\n", "0".repeat(64));
+    std::fs::write(site.path("www/k3s/SHA256SUMS"), sums).unwrap();
+    browser.click("New release…");
+    browser.fill("Name", "v1");
+    browser.fill("Or a folder's URL", &site.url_of("k3s"));
+    browser.click("Create");
+    assert!(browser.await_text("dialog", "v1 exists").contains("no use for them: README."));
+    browser.click("Cancel");
     browser.click("New cluster…");
     browser.fill("Name", "prod");
     browser.fill("Workers", "1");

@@ -141,7 +141,7 @@ export function openForm(form) {
     isBusy,
     body: [
       preview && hasChanged && note("warn", "Nothing was done.", "This has changed since you saw it. Read it again."),
-      remarks.match(/^notice: .*/gm)?.map((notice) => note("idle", "Notice.", sentence(reworded(notice.slice("notice: ".length))))),
+      remarks.match(/.+/g)?.map((line) => note("idle", "Notice.", sentence(reworded(line.replace(/^notice: /, ""))))),
       preview ? printed(reworded(preview.output)) : [form.about && h("p", {}, form.about), h("fieldset", { disabled: isBusy, onkeydown }, shown().map(control))],
     ],
     footer: [

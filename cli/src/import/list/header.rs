@@ -151,7 +151,9 @@ impl Header {
     /// The first row with a hostname and a MAC column, or else the one that comes closest.
     fn best(sheet: &Sheet) -> Option<Self> {
         let top = sheet.lines.iter().take(HEADER_WITHIN).map(|(row, line)| Self::of(*row, line));
-        top.min_by_key(|header| if header.is_whole() { 0 } else { usize::MAX - header.known() })
+        // "Host" and "BMC" alone may be the titles of groups of columns, above the header.
+        let is_sure = |header: &Self| header.is_whole() && header.has(&Field::Mac);
+        top.min_by_key(|header| if is_sure(header) { 0 } else { usize::MAX - header.known() })
     }
 
     /// Leaves the columns unread for which `is_unread` holds.
@@ -210,7 +212,7 @@ impl Header {
     }
 
     fn is_whole(&self) -> bool {
-        self.has(&Field::Hostname) && self.has(&Field::Mac)
+        self.has(&Field::Hostname) && (self.has(&Field::Mac) || self.has(&Field::Bmc))
     }
 
     pub(crate) fn fields(&self) -> impl Iterator<Item = &Field> {

@@ -55,7 +55,7 @@ pub(super) fn read(bytes: &[u8], wanted: Option<&str>) -> Result<Sheet> {
         }
     }
     found.with_context(|| {
-        format!("no visible sheet has the columns hostname and mac; add them, or name one of {all} with --sheet")
+        format!("no visible sheet has the columns hostname and either mac or bmc; add them, or name one of {all} with --sheet")
     })
 }
 

@@ -110,6 +110,11 @@ fn a_merged_cell_holds_for_each_of_its_rows() {
 fn of_several_lists_the_user_chooses() {
     let cover = saved([Worksheet::new(), sheet()]);
     assert!(notices(cover).contains("only the sheet \"Sheet2\" is read"));
+    let mut by_bmc = Worksheet::new();
+    by_bmc.write_row(0, 0, ["Host", "BMC"]).unwrap();
+    by_bmc.write_row(1, 0, ["hostname", "bmc", "username", "password"]).unwrap();
+    by_bmc.write_row(2, 0, ["w2", "192.0.2.1", "root", "hunter2"]).unwrap();
+    assert_eq!(last(saved([Worksheet::new(), by_bmc])).unwrap()["hostname"], "w2");
     let mut second = sheet();
     second.write(3, 1, "w1").unwrap();
     let both = saved([sheet(), second]);

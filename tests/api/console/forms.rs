@@ -48,10 +48,12 @@ fn from_an_empty_service_to_a_rack_that_is_installed_and_retired() {
     browser.click("Create");
     browser.await_text("[role=alert]", "is not a public key");
     browser.fill("SSH public keys", std::fs::read_to_string(site.path("key.pub")).unwrap().trim());
+    browser.fill("Hosts get the image", "From the service");
     browser.click("Create");
     browser.await_text("[role=status]", "The InfraEnv lab is made");
     site.enter_namespace();
     assert_eq!(site.get("infraenv/lab")["spec"]["installProfileRef"]["name"], "tiny");
+    assert_eq!(site.get("infraenv/lab")["spec"]["imageSharing"], "Off");
 
     let (runtime, mut machine) = (tokio::runtime::Runtime::new().unwrap(), MockOptions::default());
     (machine.mac, machine.serial_number, machine.running) =

@@ -59,7 +59,7 @@ const infraEnvFields = (namespace, unset) => [
   { name: "ssh-key", label: "SSH public keys", kind: "text-file", hint: "One on each line. They can log in to the live and the installed system." },
   { name: "label", label: "Labels for its hosts", kind: "words", hint: "Such as site=west rack=r40." },
   { name: "ntp", label: "Time servers", kind: "words" },
-  { name: "image-sharing", label: "Hosts get the image", options: () => [["", "As it is, at first from the service"], ["None", "From the service"], ["Peers", "From each other"]] },
+  { name: "image-sharing", label: "Hosts get the image", options: () => [["", "As it is, at first from the service"], ["Off", "From the service"], ["Peers", "From each other"]] },
 ];
 
 /** @type {() => Form} */

@@ -138,12 +138,14 @@ pub fn edits(files: &[BootFile], changes: &[KernelArgument]) -> Result<Vec<Image
     };
     let has_root = |text: &str| text.split_whitespace().any(|word| word.starts_with("root="));
     let loses_root = |boot: &BootFile| {
-        matches!(boot.syntax, Syntax::GrubScript | Syntax::Entry)
+        matches!(boot.syntax, Syntax::GrubScript | Syntax::GrubEnvironment | Syntax::Entry)
             && boot
                 .file
                 .contents
                 .lines()
-                .filter_map(|line| after_kernel(line).or(after(line, "options")))
+                .filter_map(|line| {
+                    after_kernel(line).or(after(line, "options")).or(kernelopts(line))
+                })
                 .any(|arguments| has_root(arguments) && !has_root(&changes.applied(arguments)))
     };
     if files.iter().any(loses_root) {
@@ -162,6 +164,11 @@ fn after_kernel(line: &str) -> Option<&str> {
     let commands = ["linux", "linux16", "linuxefi", "$linux"];
     let kernel = commands.into_iter().find_map(|command| after(line, command))?.trim_start();
     Some(kernel.trim_start_matches(|letter: char| !letter.is_whitespace()))
+}
+
+/// The value that a GRUB script or environment block gives to `kernelopts`.
+fn kernelopts(line: &str) -> Option<&str> {
+    Some(line.split_once("kernelopts=")?.1.trim_matches(['"', '\'']))
 }
 
 /// Rewrites the lines for which `edit` gives a new one.
@@ -287,5 +294,30 @@ GRUB_CMDLINE_LINUX="$(muster_kept "${{GRUB_CMDLINE_LINUX-}}")"
 GRUB_CMDLINE_LINUX_DEFAULT="$(muster_kept "${{GRUB_CMDLINE_LINUX_DEFAULT-}}"){added}"
 "#
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_root_in_kernelopts_can_be_replaced_and_not_deleted() {
+        let file = |syntax, text: &str| BootFile {
+            syntax,
+            file: ImageFile { contents: text.into(), ..ImageFile::default() },
+        };
+        let change = |operation, value: &str| [KernelArgument { operation, value: value.into() }];
+        for holder in [
+            file(Syntax::GrubEnvironment, "kernelopts=root=UUID=1 ro\n"),
+            file(Syntax::GrubScript, "  set kernelopts=\"root=UUID=1 ro \"\n"),
+        ] {
+            let files = [file(Syntax::Entry, "options $kernelopts\n"), holder];
+            assert_eq!(
+                edits(&files, &change(KernelOperation::Delete, "root")),
+                Err(Unusable::NoRoot)
+            );
+            assert!(edits(&files, &change(KernelOperation::Replace, "root=LABEL=a")).is_ok());
+        }
     }
 }

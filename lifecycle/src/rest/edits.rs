@@ -43,7 +43,7 @@ pub struct InfraEnvEdit {
     image_type: Option<ImageType>,
     /// Stored, with no effect.
     openshift_version: Option<String>,
-    /// Stored, with no effect.
+    /// Stored, and not applied. One that bears on disks, logins or the network holds every install.
     ignition_config_override: Option<String>,
     /// Stored, with no effect.
     network_discovery_delay_seconds: Option<i64>,
@@ -177,16 +177,12 @@ fn state(agent: &Agent) -> &str {
 
 /// The one disk of `agent` that has this name.
 pub(super) fn disk_named<'a>(agent: &'a Agent, name: &str) -> Option<&'a Disk> {
-    let mut matching = disks(agent).iter().filter(|disk| {
-        let names = [&disk.id, &disk.path, &disk.by_id, &disk.by_path, &disk.serial, &disk.wwn];
-        !name.is_empty() && names.into_iter().chain(&disk.aliases).any(|known| known == name)
-    });
+    let mut matching = disks(agent).iter().filter(|disk| disk.has_name(name));
     matching.next().filter(|_| matching.next().is_none())
 }
 
 fn disks(agent: &Agent) -> &[Disk] {
-    let hardware = agent.status.as_ref().and_then(|status| status.inventory.as_ref());
-    hardware.map_or(&[], |hardware| &hardware.disks)
+    agent.hardware().map_or(&[], |hardware| &hardware.disks)
 }
 
 impl HostEdit {

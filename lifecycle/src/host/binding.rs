@@ -63,8 +63,8 @@ pub fn try_binding(
             // It will boot the present ISO, and be classified afresh.
             context.to_mut().expectations.retain(|it| it.hardware.is_some());
             (context.to_mut().connected, context.to_mut().static_network) = (true, None);
-            let steps =
-                [step::IMAGE_FILES, step::KEEP_PARTITIONS, step::KEPT_ROUTE].map(String::from);
+            let steps = [step::IMAGE_FILES, step::KEEP_PARTITIONS, step::KEPT_ROUTE, step::MIRROR]
+                .map(String::from);
             record.enrolment.iter_mut().for_each(|it| it.steps.extend(steps.clone()));
             record.inventory_is_current = true;
             record.life.edit(|install, _| {

@@ -49,7 +49,7 @@ impl Presence {
 
     /// Whether it has been heard, or vouched for, recently enough.
     pub fn is_connected(&self, now: Instant) -> bool {
-        self.heard.max(self.vouched).is_some_and(|last| now.duration_since(last) < SILENCE)
+        self.silence(now).is_some_and(|silence| silence < SILENCE)
     }
 
     /// Whether `newcomer` has yet to ask, and may.

@@ -47,28 +47,17 @@ const WWN_DIGITS: usize = 16;
 impl RootDeviceHints {
     /// Whether no hint is given. An empty string or a size of zero, as templates leave them, is none.
     pub fn is_empty(&self) -> bool {
-        let Self {
-            device_name,
-            hctl,
-            model,
-            vendor,
-            serial_number,
-            wwn,
-            wwn_with_extension,
-            wwn_vendor_extension,
-            ..
-        } = self;
         let texts = [
-            device_name,
-            hctl,
-            model,
-            vendor,
-            serial_number,
-            wwn,
-            wwn_with_extension,
-            wwn_vendor_extension,
+            &self.device_name,
+            &self.hctl,
+            &self.model,
+            &self.vendor,
+            &self.serial_number,
+            &self.wwn,
+            &self.wwn_with_extension,
+            &self.wwn_vendor_extension,
         ];
-        texts.into_iter().flatten().all(String::is_empty)
+        !texts.into_iter().any(is_given)
             && self.min_size_gigabytes.is_none_or(|size| size <= 0)
             && self.rotational.is_none()
     }

@@ -128,12 +128,9 @@ pub fn is_paired_with(host: &BareMetalHost, agent: &Agent) -> bool {
 
 /// Says that `other` stands for the same machine as `host`, if it does.
 pub fn conflict(host: &BareMetalHost, other: &BareMetalHost) -> Option<String> {
-    fn mac(host: &BareMetalHost) -> Option<&str> {
-        host.spec.boot_mac_address.as_deref().filter(|mac| !mac.is_empty())
-    }
     let bmcs = host.spec.bmc.as_ref().zip(other.spec.bmc.as_ref()).filter(|_| host.has_bmc());
-    let shared = match mac(host).zip(mac(other)) {
-        Some((ours, theirs)) => ours.eq_ignore_ascii_case(theirs).then_some("boot MAC address"),
+    let shared = match host.boot_mac().zip(other.boot_mac()) {
+        Some((ours, theirs)) => (ours == theirs).then_some("boot MAC address"),
         None => bmcs
             .is_some_and(|(ours, theirs)| ours.address == theirs.address)
             .then_some("BMC address"),

@@ -108,9 +108,7 @@ pub(crate) fn check(
                 is_pools || mark(disk).is_none() || mark(disk) == request.replace_install_id
             };
             match writable().find_map(mark).filter(|_| !writable().any(is_open)) {
-                Some(id) => Err(Rejection(format!(
-                    "its disk holds the install {id}; to overwrite that, reinstall it"
-                ))),
+                Some(id) => Err(needs_reinstall(&id)),
                 None => Ok(()),
             }
         }
@@ -121,9 +119,7 @@ pub(crate) fn check(
                 .install_id()
                 .filter(|id| *id != failed.id && failed.replaces.as_deref() != Some(id))
             {
-                Some(id) => Err(Rejection(format!(
-                    "its disk holds the install {id}; to overwrite that, reinstall it"
-                ))),
+                Some(id) => Err(needs_reinstall(id)),
                 None => Ok(()),
             }
         }
@@ -138,4 +134,9 @@ pub(crate) fn check(
         }
         (Action::Reinstall | Action::Retire | Action::Withdraw | Action::Replace, _) => Ok(()),
     }
+}
+
+/// The refusal to overwrite the install `id` by anything but a reinstall.
+pub(crate) fn needs_reinstall(id: &str) -> Rejection {
+    Rejection(format!("its disk holds the install {id}; to overwrite that, reinstall it"))
 }

@@ -64,8 +64,7 @@ impl<'a> Forecast<'a> {
         }
         self.spec = serde_json::from_value(spec).map_err(|error| error.to_string())?;
         let host = std::mem::take(&mut self.host);
-        (self.host, _) = step(host, &self.request(), &self.context, Event::Tick)
-            .map_err(|rejection| rejection.0)?;
+        (self.host, _) = step(host, &self.request(), &self.context, Event::Tick)?;
         self.patches.push(patch);
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::{DiskView, Intent, Power, Proposal, Wishes};
 use crate::Rejection;
 use crate::holds::NETWORK_HOLDS;
 use crate::host::system::OVERRIDDEN;
-use crate::host::{binding, choice};
+use crate::host::{actions, binding, choice};
 use crate::{BootTarget, Outcome, Role, WaitKind};
 use muster_assisted_api::bare_metal::{REBOOT, RETIRED};
 use muster_assisted_api::hostname;
@@ -69,9 +69,7 @@ pub(super) fn plan(
                 && agent.binding().is_none()
                 && agent.spec.replace_install_id.as_ref() != Some(&id) =>
         {
-            return Err(Rejection(format!(
-                "its disk holds the install {id}; to overwrite that, reinstall it"
-            )));
+            return Err(actions::needs_reinstall(&id));
         }
         _ => {}
     }

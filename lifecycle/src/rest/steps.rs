@@ -47,9 +47,7 @@ pub fn steps(agent: &Agent, known_tag: &str) -> Vec<Step> {
     }
     let unanswered = record.reach.iter().filter(|reach| reach.failure.is_none());
     steps.extend(unanswered.map(|reach| with(step::REACH, reach.step_id(), &reach.targets)));
-    steps.retain(|step| {
-        record.enrolment.iter().any(|enrolment| enrolment.steps.contains(&step.step_type))
-    });
+    steps.retain(|step| agent.enrolment().is_some_and(|it| it.knows(&step.step_type)));
     steps
 }
 

@@ -82,8 +82,7 @@ impl Workload {
             ))
         };
         look.await.map_err(|error| {
-            let cause = error.root_cause().to_string();
-            let cause = muster_assisted_api::text::without_link(&cause);
+            let cause = k8s::cause(error.root_cause());
             Absence::Silent(format!("its API does not answer the service: {cause}"))
         })
     }

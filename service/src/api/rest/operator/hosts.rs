@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use kube::api::{DeleteParams, Patch, Preconditions};
+use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use muster_assisted_api::resources::{Agent, InfraEnv};
 use serde_json::{Value, json};
@@ -117,8 +117,7 @@ async fn reconciled(bearer: &Bearer, agent: &Agent) -> Result<Arc<Agent>, ApiErr
 
 pub(super) async fn delete(bearer: Bearer) -> Result<StatusCode, ApiError> {
     let (api, agent) = find(&bearer, "delete").await?;
-    let only_that_one = Preconditions { uid: agent.uid(), resource_version: None };
-    api.delete(&agent.name_any(), &DeleteParams::default().preconditions(only_that_one)).await?;
+    api.delete(&agent.name_any(), &k8s::only_uid(agent.uid())).await?;
     let is_gone = || {
         let seen = bearer.site.hosts.get(&k8s::address(&*agent)).map(|slot| slot.agent());
         seen.is_none_or(|seen| {

@@ -4,7 +4,7 @@ use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::response::Response;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::PostParams;
 use muster_assisted_api::resources::{Condition, InfraEnv, InfraEnvSpec};
 use muster_lifecycle::Notice;
 
@@ -63,7 +63,7 @@ pub(super) async fn image_url(bearer: Bearer) -> Result<Response, ApiError> {
 }
 
 pub(super) async fn create(bearer: Bearer, body: Body) -> Result<Response, ApiError> {
-    let namespace = bearer.grant.namespace.as_ref().unwrap_or(&bearer.site.namespace);
+    let namespace = bearer.home();
     let api = bearer.may::<InfraEnv>("create", namespace, "").await?;
     if !bearer.site.hosts.platform.scope.covers(namespace) {
         return Err(ApiError::bad_request(format!(
@@ -78,7 +78,7 @@ pub(super) async fn create(bearer: Bearer, body: Body) -> Result<Response, ApiEr
         return Err(ApiError::new(StatusCode::CONFLICT, cause));
     }
     let mut object = InfraEnv::new(name, InfraEnvSpec::default());
-    object.metadata.namespace = Some(namespace.clone());
+    object.metadata.namespace = Some(namespace.into());
     store(&bearer, object, &edit, async |object| api.create(&PostParams::default(), object).await)
         .await
 }
@@ -146,7 +146,6 @@ pub(super) async fn delete(bearer: Bearer) -> Result<StatusCode, ApiError> {
     let object = bearer.infra_env()?;
     let (namespace, name) = k8s::address(&*object);
     let api = bearer.may::<InfraEnv>("delete", &namespace, &name).await?;
-    let only_that_one = Preconditions { uid: object.uid(), resource_version: None };
-    api.delete(&name, &DeleteParams::default().preconditions(only_that_one)).await?;
+    api.delete(&name, &k8s::only_uid(object.uid())).await?;
     settled(|| bearer.infra_env().err()).await.map(|_| StatusCode::NO_CONTENT)
 }

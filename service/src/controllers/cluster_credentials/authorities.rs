@@ -1,14 +1,8 @@
 //! The CAs of a cluster that Muster forms. Made here, they give the operator a kubeconfig that no host has to send back.
 
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyUsagePurpose,
-};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyUsagePurpose};
 
-use crate::platform::site::pki::{name_and_date, new_key};
-
-/// As long as those that RKE2 and k3s make for themselves.
-const DAYS: u32 = 3650;
+use crate::platform::site::pki::{CLUSTER_DAYS, cluster_authority, name_and_date, new_key};
 
 /// The files that RKE2 and k3s take in place of making their own.
 pub(super) const FILES: [&str; 4] =
@@ -16,17 +10,10 @@ pub(super) const FILES: [&str; 4] =
 
 /// Those files, and `admin.crt` with `admin.key`.
 pub(super) fn generate() -> Result<Vec<(&'static str, String)>, rcgen::Error> {
-    let authority = |name: &str| {
-        let mut parameters = CertificateParams::default();
-        name_and_date(&mut parameters, name, DAYS);
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        parameters.key_usages =
-            vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        CertifiedIssuer::self_signed(parameters, new_key()?)
-    };
-    let (server, client, key) = (authority("server-ca")?, authority("client-ca")?, new_key()?);
+    let (server, client, key) =
+        (cluster_authority("server-ca")?, cluster_authority("client-ca")?, new_key()?);
     let mut admin = CertificateParams::default();
-    name_and_date(&mut admin, "muster-admin", DAYS);
+    name_and_date(&mut admin, "muster-admin", CLUSTER_DAYS);
     admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
     admin.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     admin.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];

@@ -10,19 +10,15 @@ use kube::{Client, ResourceExt};
 use muster_assisted_api::config;
 use muster_assisted_api::resources::HostedCluster;
 use muster_lifecycle::clusters::control_plane::{self, Leaf};
-use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
-};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, KeyUsagePurpose};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::controllers::cluster_credentials::{PURPOSE, keep_edition, owned_secret};
 use crate::platform::k8s;
 use crate::platform::site::kubeconfig;
-use crate::platform::site::pki::{name_and_date, new_key};
+use crate::platform::site::pki::{cluster_authority, name_and_date, new_key};
 
-const CA_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 365;
 
 /// A leaf is replaced at this age at the latest.
@@ -60,13 +56,9 @@ impl Keys {
             ("sa.key".into(), new_key()?.serialize_pem()),
         ];
         for authority in AUTHORITIES {
-            let (mut parameters, key) = (CertificateParams::default(), new_key()?);
-            name_and_date(&mut parameters, authority, CA_DAYS);
-            parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-            parameters.key_usages =
-                vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-            entries.push((format!("{authority}.crt"), parameters.self_signed(&key)?.pem()));
-            entries.push((format!("{authority}.key"), key.serialize_pem()));
+            let made = cluster_authority(authority)?;
+            entries.push((format!("{authority}.crt"), made.pem()));
+            entries.push((format!("{authority}.key"), made.key().serialize_pem()));
         }
         let entries: Vec<_> = entries.iter().map(|(key, value)| (&**key, &**value)).collect();
         let secrets = k8s::namespaced_api(client, cluster);

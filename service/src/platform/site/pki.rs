@@ -12,8 +12,8 @@ use kube::api::ApiResource;
 use kube::runtime::watcher::{self, Event};
 use muster_assisted_api::config::SITE_NAME;
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -31,6 +31,7 @@ pub(crate) const RENEWAL: Duration = DAY;
 /// The CA is in every ISO ever downloaded, so it must outlast them.
 const CA_DAYS: u32 = 50 * 365;
 const SERVER_DAYS: u32 = 90;
+pub(crate) const CLUSTER_DAYS: u32 = 3650;
 
 /// The site's certificate authority.
 pub(crate) struct Authority {
@@ -178,6 +179,17 @@ fn authority_parameters() -> CertificateParams {
     parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     parameters.key_identifier_method = rcgen::KeyIdMethod::Sha256;
     parameters
+}
+
+/// A new CA for a cluster. It lasts as long as those that RKE2 and k3s make for themselves.
+pub(crate) fn cluster_authority(
+    name: &str,
+) -> Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error> {
+    let mut parameters = CertificateParams::default();
+    name_and_date(&mut parameters, name, CLUSTER_DAYS);
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    CertifiedIssuer::self_signed(parameters, new_key()?)
 }
 
 pub(crate) fn name_and_date(parameters: &mut CertificateParams, name: &str, days: u32) {

@@ -16,10 +16,11 @@ use reqwest::{Certificate, Client, RequestBuilder, header, redirect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use url::{Host, Url, form_urlencoded};
+use url::{Url, form_urlencoded};
 
 use super::Grant;
 use crate::platform::k8s;
+use crate::platform::site::addresses::is_loopback;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_ANSWER: usize = 1 << 20;
@@ -101,13 +102,8 @@ pub(crate) struct Provider {
 /// A code or a token must not cross a network in the clear.
 fn private(url: &str) -> anyhow::Result<Url> {
     let url = Url::parse(url).with_context(|| format!("{url:?} is not a URL"))?;
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        other => other == Some(Host::Domain("localhost")),
-    };
     ensure!(
-        url.scheme() == "https" || (is_loopback && url.scheme() == "http"),
+        url.scheme() == "https" || (is_loopback(&url) && url.scheme() == "http"),
         "{url} must be an https:// URL"
     );
     Ok(url)

@@ -61,11 +61,6 @@ impl Addresses {
         let name =
             |url: &Url| url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let text = |url: &Url| url.origin().ascii_serialization();
-        let hosts_dial_loopback = match hosts.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            other => other == Some(Host::Domain("localhost")),
-        };
         let names = [&hosts, &media, &local].map(name).into();
         Ok(Self {
             bound,
@@ -73,8 +68,16 @@ impl Addresses {
             media: text(&media),
             local: text(&local),
             names,
-            hosts_dial_loopback,
+            hosts_dial_loopback: is_loopback(&hosts),
         })
+    }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        other => other == Some(Host::Domain("localhost")),
     }
 }
 

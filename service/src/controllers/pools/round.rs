@@ -52,6 +52,9 @@ impl Pools {
             Err(why) => Err(why.clone()),
         };
         let release = platform.release_of(cluster);
+        let profile_of = |pool: &NodePool| {
+            platform.profiles.get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name)
+        };
         let mut plan = pools::plan(&Situation {
             cluster,
             pools,
@@ -63,20 +66,14 @@ impl Pools {
                 self.hosts.try_binding(agent, binding)
             },
             check_join: &|pool: &NodePool| {
-                let profile = platform
-                    .profiles
-                    .get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name);
                 if pool.is_master() {
                     virtual_ip::check_free(cluster, hosts, &platform.hosted_clusters.all())?;
                 }
-                let profile = profile.filter(|_| !node::need_no_programs(hosts));
+                let profile = profile_of(pool).filter(|_| !node::need_no_programs(hosts));
                 node::check(cluster, pool, profile.as_deref(), release.as_deref())
             },
             target_of: &|pool: &NodePool| {
-                let profile = platform
-                    .profiles
-                    .get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name);
-                pools::target(cluster, profile.as_deref(), release.as_deref())
+                pools::target(cluster, profile_of(pool).as_deref(), release.as_deref())
             },
             now: k8s::now(),
         });

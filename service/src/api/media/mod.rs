@@ -32,7 +32,7 @@ pub(crate) fn routes(hosts: Arc<Hosts>) -> Router {
         .with_state(hosts)
 }
 
-/// A BMC's own ISO, under a tag that tells whose it is. One that was inserted by the last release has the InfraEnv's key.
+/// A BMC's own ISO, under a tag that tells whose it is. One that an older Muster inserted has the InfraEnv's key.
 async fn tagged_file(
     State(hosts): State<Arc<Hosts>>,
     Path((key, tag, name)): Path<(String, String, String)>,

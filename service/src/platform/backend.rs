@@ -1,4 +1,4 @@
-//! The embedded store or a real cluster. This is the only place where the service tells them apart.
+//! Opening the embedded store or a real cluster, and serving what only the embedded store needs.
 
 use std::sync::Arc;
 use std::time::Duration;

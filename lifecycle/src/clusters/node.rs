@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use muster_assisted_api::Architecture;
 use muster_assisted_api::config::Secret;
 use muster_assisted_api::hardware::IMAGINARY_PRODUCT;
 use muster_assisted_api::orders::BundleFile;
@@ -61,12 +62,8 @@ pub fn check(
     release: Option<&KubernetesRelease>,
 ) -> Result<(), Rejection> {
     mirror(cluster)?;
-    let (program, mut is_given) = (cluster.spec.distribution.name(), false);
     if cluster.release().is_some() {
         let status = release::usable(cluster, release)?;
-        let has = |name| status.files.iter().any(|file| file.name == name);
-        is_given =
-            has(program) && (cluster.spec.distribution != Distribution::Kubeadm || has("kubelet"));
         let minor = |version: Option<&String>| Some(version?.parse::<Version>().ok()?.minor);
         let running = minor(cluster.status.as_ref().and_then(|it| it.version.as_ref()));
         // Servers are the control plane, and take it up by one minor version at a time.
@@ -77,20 +74,42 @@ pub fn check(
             return Err(format!("a node cannot run 1.{theirs} while the control plane runs 1.{running}; upgrade that first").into());
         }
     }
+    check_image(cluster, pool, profile, release, Architecture::default())
+}
+
+/// Refuses the image that a host of `architecture` would get, if the host could never join with it.
+pub fn check_image(
+    cluster: &HostedCluster,
+    pool: &NodePool,
+    profile: Option<&InstallProfile>,
+    release: Option<&KubernetesRelease>,
+    architecture: Architecture,
+) -> Result<(), Rejection> {
     let Some(profile) = profile else { return Ok(()) };
-    let image = profile.status.as_ref().and_then(|status| status.image.as_ref());
+    let (listed, _) = profile.spec.image_for(architecture);
+    let image = profile.status.as_ref().and_then(|status| status.image_under(listed));
     let Some(SystemFacts { programs: Some(found), .. }) = image.map(|image| &image.system) else {
         return Ok(());
     };
+    let (program, field) = (cluster.spec.distribution.name(), listed.either("image", "arm64Image"));
+    // A release that cannot be used yet is no fault of the image, and holds the whole pool.
+    let gives = |name: &str| {
+        release::usable(cluster, release)
+            .ok()
+            .is_none_or(|it| it.files.iter().any(|file| file.name == name))
+    };
+    let is_given = cluster.release().is_some()
+        && gives(program)
+        && (cluster.spec.distribution != Distribution::Kubeadm || gives("kubelet"));
     let (has, name) =
         (|name| found.iter().any(|it| it == name), &pool.spec.install_profile_ref.name);
     let may_be_installed = profile.spec.user_data_ref.is_some()
         || pool.spec.pre_join_commands.iter().flatten().count() > 0;
     if !has("systemctl") {
-        Err(format!("the image of the InstallProfile {name} has no systemd, so its hosts could not join; use another").into())
+        Err(format!("the {field} of the InstallProfile {name} has no systemd, so its hosts could not join; use another").into())
     } else if !is_given && !has(program) && !may_be_installed {
         Err(format!(
-            "the image of the InstallProfile {name} has no {program}, so its hosts could not join; give the cluster a \
+            "the {field} of the InstallProfile {name} has no {program}, so its hosts could not join; give the cluster a \
              release with the programs of a node, or install them with spec.preJoinCommands"
         )
         .into())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use muster_assisted_api::Architecture::{Aarch64, X86_64};
 use muster_assisted_api::resources::{
     Distribution, HostedCluster, InstallProfile, KubernetesRelease, NodePool,
 };
@@ -68,6 +69,30 @@ fn a_pool_whose_hosts_could_never_join_is_refused() {
     assert!(verdict(json!([]), &whole, json!({}), "v1.34.0").unwrap().contains("has no systemd"));
     assert!(
         verdict(stock, &whole, json!({}), "v1.33.9").unwrap().contains("cannot run 1.34 while")
+    );
+}
+
+#[test]
+fn a_host_is_refused_if_the_image_for_its_processors_could_never_join() {
+    let verdict = |architecture, programs: &[&str], release: Option<&KubernetesRelease>| {
+        let cluster = object(json!({"releaseRef": {"name": "a"}}), Value::Null);
+        let source = json!({"url": "", "checksum": ""});
+        let facts = |programs: &[&str]| json!({"system": {"programs": programs}});
+        let profile: InstallProfile = object(
+            json!({"image": source, "arm64Image": source}),
+            json!({"image": facts(&["systemctl", "kubeadm"]), "arm64Image": facts(programs)}),
+        );
+        node::check_image(&cluster, &pool(json!({})), Some(&profile), release, architecture)
+    };
+    let (empty, whole) =
+        (release_of("kubeadm", &[]), release_of("kubeadm", &["kubeadm", "kubelet"]));
+    assert_eq!(verdict(X86_64, &[], Some(&empty)), Ok(()));
+    assert_eq!(verdict(Aarch64, &["systemctl"], Some(&whole)), Ok(()));
+    assert_eq!(verdict(Aarch64, &["systemctl"], None), Ok(()));
+    let why = verdict(Aarch64, &[], Some(&whole)).unwrap_err().0;
+    assert!(why.starts_with("the arm64Image of the InstallProfile os has no systemd"), "{why}");
+    assert!(
+        verdict(Aarch64, &["systemctl"], Some(&empty)).unwrap_err().0.contains("has no kubeadm")
     );
 }
 

@@ -55,6 +55,7 @@ impl Pools {
         let profile_of = |pool: &NodePool| {
             platform.profiles.get(&k8s::address(pool).0, &pool.spec.install_profile_ref.name)
         };
+        let needs_programs = !node::need_no_programs(hosts);
         let mut plan = pools::plan(&Situation {
             cluster,
             pools,
@@ -63,13 +64,18 @@ impl Pools {
             control_plane: seen.as_ref().map(|(control_plane, _)| control_plane),
             try_binding: &|agent: &Agent, binding: &Binding| {
                 release.iter().try_for_each(|release| node::check_processors(agent, release))?;
+                if let Some(pool) = pools.iter().find(|pool| pool.id() == binding.pool_id) {
+                    let (profile, ours) =
+                        (profile_of(pool).filter(|_| needs_programs), agent.architecture());
+                    node::check_image(cluster, pool, profile.as_deref(), release.as_deref(), ours)?;
+                }
                 self.hosts.try_binding(agent, binding)
             },
             check_join: &|pool: &NodePool| {
                 if pool.is_master() {
                     virtual_ip::check_free(cluster, hosts, &platform.hosted_clusters.all())?;
                 }
-                let profile = profile_of(pool).filter(|_| !node::need_no_programs(hosts));
+                let profile = profile_of(pool).filter(|_| needs_programs);
                 node::check(cluster, pool, profile.as_deref(), release.as_deref())
             },
             target_of: &|pool: &NodePool| {

@@ -72,6 +72,11 @@ pub enum Unusable {
         "Flatcar's kernel arguments can only be added to; use the operation append in spec.kernelArguments"
     )]
     OnlyAppend,
+    /// The arguments go on in another line of the GRUB script at this path.
+    #[error(
+        "the image's {0} continues a kernel's line with a backslash, so Muster cannot change its arguments; put that command on one line in the image"
+    )]
+    ContinuedLine(String),
 }
 
 /// The boot loader that `files` configure.
@@ -130,6 +135,11 @@ pub fn edits(files: &[BootFile], changes: &[KernelArgument]) -> Result<Vec<Image
         None => return Err(Unusable::NoLoader),
         Some(BootLoader::Flatcar) if !only_appends => return Err(Unusable::OnlyAppend),
         Some(_) => {}
+    }
+    let is_continued = |line: &str| after_kernel(line).is_some() && line.trim_end().ends_with('\\');
+    let mut scripts = files.iter().filter(|boot| boot.syntax == Syntax::GrubScript);
+    if let Some(boot) = scripts.find(|boot| boot.file.contents.lines().any(is_continued)) {
+        return Err(Unusable::ContinuedLine(boot.file.path.clone()));
     }
     let changes = Changes(changes);
     let edit = |BootFile { syntax, file }: &BootFile| {
@@ -319,5 +329,24 @@ mod tests {
             );
             assert!(edits(&files, &change(KernelOperation::Replace, "root=LABEL=a")).is_ok());
         }
+    }
+
+    #[test]
+    fn a_kernel_line_that_is_continued_is_refused() {
+        let script = |text: &str| {
+            let file =
+                ImageFile { partition: 1, path: "grub/grub.cfg".into(), contents: text.into() };
+            [BootFile { syntax: Syntax::GrubScript, file }]
+        };
+        let quiet = [KernelArgument { operation: KernelOperation::Append, value: "quiet".into() }];
+        for text in ["linux /vmlinuz ro \\\n  root=/dev/sda1\n", "linux \\\r\n  /vmlinuz ro\r\n"] {
+            assert_eq!(
+                edits(&script(text), &quiet),
+                Err(Unusable::ContinuedLine("grub/grub.cfg".into()))
+            );
+            assert_eq!(edits(&script(text), &[]), Ok(Vec::new()));
+        }
+        let edited = edits(&script("echo a \\\n  b\nlinux /vmlinuz ro\n"), &quiet).unwrap();
+        assert_eq!(edited[0].contents, "echo a \\\n  b\nlinux /vmlinuz ro quiet\n");
     }
 }

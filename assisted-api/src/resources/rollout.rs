@@ -21,7 +21,7 @@ pub struct RolloutRequest {
     /// Reimage the hosts that are up to date too, as for new user data or join commands.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub all: bool,
-    /// The checksum that the profile's image must have.
+    /// The checksum that the profile's image must have. If the profile has an `arm64Image`, give that of `image`, one space, and that of `arm64Image`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_checksum: Option<String>,
 }

@@ -181,5 +181,23 @@ mod full {
             site.muster("cluster list").succeed()
         });
         assert_eq!(processes(&folder), before);
+
+        let manifest =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "extra"}});
+        let source = site.path("www/extra.yaml");
+        std::fs::write(&source, manifest.to_string()).unwrap();
+        let sum = Command::new("sha256sum").arg(&source).succeed()[..64].to_owned();
+        let list_manifest_for = |architecture: &str| {
+            let mut programs = site.get("kubernetesrelease/v2")["spec"]["programs"].take();
+            let (url, checksum) = (site.url_of("extra.yaml"), format!("sha256:{sum}"));
+            let download = json!({"name": "extra.yaml", "architecture": architecture, "url": url, "checksum": checksum});
+            programs.as_array_mut().unwrap().push(download);
+            site.patch("kubernetesrelease/v2", json!({"programs": programs}));
+            site.await_condition("kubernetesrelease/v2", "Ready", "True");
+        };
+        list_manifest_for("x86_64");
+        list_manifest_for("aarch64");
+        site.patch("hostedcluster/prod", json!({"releaseRef": {"name": "v2"}}));
+        eventually(|| site.inside("prod", "get configmap extra -n default").attempt());
     }
 }

@@ -1,5 +1,6 @@
 //! Bringing one control plane to what its HostedCluster asks for.
 
+use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
@@ -134,8 +135,10 @@ impl Plane {
     fn wanted_programs(all: &ControlPlanes, cluster: &HostedCluster) -> anyhow::Result<Programs> {
         let object = all.platform.release_of(cluster);
         let status = release::usable(cluster, object.as_deref())?;
+        let mut manifests = HashSet::new();
         let files = status.files.iter().filter(|file| match Use::of(&file.name) {
-            Some(Use::Manifest) => true,
+            // It is for the whole cluster, although a release may list it for each architecture.
+            Some(Use::Manifest) => manifests.insert(file.name.clone()),
             found => {
                 file.architecture == std::env::consts::ARCH
                     && (found == Some(Use::ControlPlane) || file.name == "kubeadm")

@@ -196,8 +196,17 @@ mod full {
             site.await_condition("kubernetesrelease/v2", "Ready", "True");
         };
         list_manifest_for("x86_64");
-        list_manifest_for("aarch64");
+        // It runs on while the cache lacks a file of the release that it is to go to.
+        std::fs::remove_file(&source).unwrap();
+        std::fs::remove_file(site.path("data/programs").join(&sum)).unwrap();
         site.patch("hostedcluster/prod", json!({"releaseRef": {"name": "v2"}}));
+        eventually_says("fetch", || {
+            site.get("hostedcluster/prod")["status"]["controlPlane"]["message"].to_string()
+        });
+        assert_eq!(processes(&folder), before);
+
+        std::fs::write(&source, manifest.to_string()).unwrap();
+        list_manifest_for("aarch64");
         eventually(|| site.inside("prod", "get configmap extra -n default").attempt());
     }
 }

@@ -37,6 +37,14 @@ impl Programs {
     pub(super) fn has(&self, name: &str) -> bool {
         self.files.iter().any(|file| file.name == name)
     }
+
+    /// Where `cache` has each of the files.
+    pub(super) fn sources(&self, cache: &ProgramCache) -> anyhow::Result<Vec<PathBuf>> {
+        let source = |file: &ReleaseFile| {
+            cache.path(&file.sha256).context("its release is being fetched again")
+        };
+        self.files.iter().map(source).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -122,11 +130,7 @@ impl Folder {
     }
 
     /// The list goes first and comes back last, so that a crash leaves no mixture that passes for whole.
-    pub(super) fn link(&self, programs: &Programs, cache: &ProgramCache) -> anyhow::Result<()> {
-        let source = |file: &ReleaseFile| {
-            cache.path(&file.sha256).context("its release is being fetched again")
-        };
-        let sources = programs.files.iter().map(source).collect::<anyhow::Result<Vec<_>>>()?;
+    pub(super) fn link(&self, programs: &Programs, sources: &[PathBuf]) -> anyhow::Result<()> {
         let _ = fs::remove_file(self.path(LINKED));
         fs::remove_dir_all(self.path("bin"))?;
         self.create()?;

@@ -167,6 +167,7 @@ impl Plane {
         if linked.as_ref() == Some(&wanted) {
             return Ok(());
         }
+        let sources = wanted.sources(&all.cache)?;
         if self.has_run() {
             let from = linked.as_ref().map_or(&self.status.version, |it| &it.version).clone();
             // Pods may not have reached the version that is linked.
@@ -193,7 +194,7 @@ impl Plane {
             }
         }
         self.stop().await;
-        self.folder.link(&wanted, &all.cache)
+        self.folder.link(&wanted, &sources)
     }
 
     async fn settings(

@@ -178,7 +178,19 @@ fn a_running_machine_is_restarted_only_with_consent() {
     assert_eq!(rack.bmc.truth().writes, [""; 0]);
     rack.site.kubectl(waiting.split_once("kubectl ").unwrap().1).succeed();
     rack.site.await_condition(HOST, "Provisioned", "Its BMC has never fetched the ISO");
-    assert!(matches!(rack.bmc.truth().boots.last(), Some(Boot::Iso(_))));
+    let Some(Boot::Iso(url)) = rack.bmc.truth().boots.pop() else { panic!("no ISO") };
+
+    // Under the host's tag, only its own InfraEnv's ISO counts as fetched.
+    let tagged = format!("/{}/discovery.iso", url.rsplit('/').nth(1).unwrap());
+    let fetch = |infra_env: &str| {
+        let url = rack.site.iso_url(infra_env).replace("/discovery.iso", &tagged);
+        rack.site.curl(&url).args(["--range", "0-0", "--output", "/dev/null"]).succeed();
+    };
+    rack.site.infra_env("other", json!({}));
+    fetch("other");
+    assert_ne!(rack.status()["history"]["isoFetched"], true);
+    fetch("lab");
+    rack.site.await_condition(HOST, "Provisioned", "Its BMC has fetched the ISO");
 }
 
 #[test]

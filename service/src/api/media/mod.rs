@@ -40,17 +40,22 @@ async fn tagged_file(
 ) -> Response {
     let host = hosts.platform.bare_metal_hosts.by_key("", &tag);
     let host = host.into_iter().find(|host| name == ISO && media_urls::tag(host) == tag);
-    let response =
-        match host.as_ref().and_then(|host| hosts.infra_envs.bmc_media(host, &Secret::new(&key))) {
-            Some(media) => send(media.iso(), &headers),
-            None => {
-                file(State(Arc::clone(&hosts)), Path((key, name)), Query(HashMap::new()), headers)
-                    .await
-            }
-        };
-    let is_news =
-        |host: &Arc<BareMetalHost>| host.status.as_ref().is_some_and(|it| !it.history.iso_fetched);
-    if let Some(host) = host.filter(is_news).filter(|_| response.status().is_success()) {
+    let own = host.and_then(|host| {
+        let key = Secret::new(&key);
+        let media = hosts.infra_envs.bmc_media(&host, &key).or_else(|| {
+            let (object, media, _) = hosts.infra_envs.by_media_key(&key)?;
+            let is_its = host.namespace() == object.namespace()
+                && host.infra_env() == object.metadata.name.as_deref();
+            is_its.then_some(media)
+        })?;
+        Some((host, media))
+    });
+    let Some((host, media)) = own else {
+        return file(State(hosts), Path((key, name)), Query(HashMap::new()), headers).await;
+    };
+    let response = send(media.iso(), &headers);
+    let is_news = host.status.as_ref().is_some_and(|it| !it.history.iso_fetched);
+    if is_news && response.status().is_success() {
         let api = k8s::namespaced_api::<BareMetalHost>(&hosts.platform.client, &*host);
         let patch = Patch::Merge(json!({"status": {"history": {"isoFetched": true}}}));
         // A BMC reads the ISO in many pieces, and each is another try.

@@ -43,20 +43,13 @@ impl Keep {
         image: &[Signature],
         has_seed: bool,
     ) -> Result<(), KeepError> {
-        let shared = |old: &Signature| {
-            let is_seed = has_seed && old.label.eq_ignore_ascii_case("cidata");
-            let has_label = !old.label.is_empty() && image.iter().any(|new| new.label == old.label);
-            let has_uuid = !old.uuid.is_empty() && image.iter().any(|new| new.uuid == old.uuid);
-            let label = (is_seed || has_label).then(|| format!("label {}", old.label));
-            label.or(has_uuid.then(|| format!("UUID {}", old.uuid)))
-        };
+        let shared = |old: &Signature| old.clash(image, has_seed);
         let clash = self.partitions.iter().find_map(|partition| {
             let name = disk.signatures.iter().filter(|it| partition.holds(it)).find_map(shared)?;
             Some(KeepError(format!(
-                "{} holds a filesystem with the {}, which the new system could take for its own; change that, or \
+                "{} holds a filesystem with the {name}, which the new system could take for its own; change that, or \
                  set spec.allowLabelClash",
-                partition.describe(),
-                text::plain(&name)
+                partition.describe()
             )))
         });
         clash.filter(|_| !self.allow_label_clash).map_or(Ok(()), Err)

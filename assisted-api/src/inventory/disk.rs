@@ -164,3 +164,34 @@ pub struct Signature {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uuid: String,
 }
+
+impl Signature {
+    /// The label or UUID by which a new system could take it for one of its `image`, or for its cloud-init seed.
+    pub fn clash(&self, image: &[Self], has_seed: bool) -> Option<String> {
+        let is_seed = has_seed && self.label.eq_ignore_ascii_case("cidata");
+        let has_label = !self.label.is_empty() && image.iter().any(|new| new.label == self.label);
+        let has_uuid = !self.uuid.is_empty() && image.iter().any(|new| new.uuid == self.uuid);
+        let label = (is_seed || has_label).then(|| format!("label {}", self.label));
+        label.or(has_uuid.then(|| format!("UUID {}", self.uuid))).map(|name| text::plain(&name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clash_is_named_in_plain_text() {
+        let of = |label: &str, uuid: &str| Signature {
+            label: label.into(),
+            uuid: uuid.into(),
+            ..Signature::default()
+        };
+        let image = [of("a\nb", "1"), of("", "")];
+        assert_eq!(of("a\nb", "1").clash(&image, false).unwrap(), "label a b");
+        assert_eq!(of("data", "1").clash(&image, false).unwrap(), "UUID 1");
+        assert_eq!(of("CIDATA", "").clash(&image, true).unwrap(), "label CIDATA");
+        assert_eq!(of("CIDATA", "").clash(&image, false), None);
+        assert_eq!(of("", "").clash(&image, true), None);
+    }
+}

@@ -214,17 +214,8 @@ fn clash(
     chosen: &[&Disk],
     hardware: &Hardware,
 ) -> Option<String> {
-    let shared = |old: &Signature| {
-        let is_seed =
-            first_boot == FirstBootKind::CloudInit && old.label.eq_ignore_ascii_case("cidata");
-        let has_label =
-            !old.label.is_empty() && image.signatures.iter().any(|new| new.label == old.label);
-        let has_uuid =
-            !old.uuid.is_empty() && image.signatures.iter().any(|new| new.uuid == old.uuid);
-        (is_seed || has_label)
-            .then(|| format!("label {}", old.label))
-            .or(has_uuid.then(|| format!("UUID {}", old.uuid)))
-    };
+    let shared =
+        |old: &Signature| old.clash(&image.signatures, first_boot == FirstBootKind::CloudInit);
     let others = hardware.disks.iter().filter(|disk| !chosen.contains(disk));
     others.into_iter().find_map(|disk| {
         let name = disk.contents.as_ref()?.signatures.iter().find_map(shared)?;

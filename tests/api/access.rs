@@ -146,14 +146,14 @@ fn no_route_opens_to_another_kind_of_credential() {
         serde_json::from_str(&host.call(&format!("/muster/installs/{install}")).succeed()).unwrap();
 
     let iso_token = site.config("lab")["token"].as_str().unwrap().to_owned();
-    let operator = site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed();
+    let operator = site.admin_token();
     let callback = bundle["callback_token"].as_str().unwrap().to_owned();
     site.infra_env("other", json!({}));
     site.muster("infraenv token create lab old").succeed();
     let token_of = |arguments: &str| site.config(arguments)["token"].as_str().unwrap().to_owned();
     let (foreign, revoked) = (token_of("other"), token_of("lab --token old"));
     site.muster("infraenv token revoke lab old").succeed();
-    let media_key = site.iso_url("lab").rsplit('/').nth(1).unwrap().to_owned();
+    let media_key = site.media_key("lab");
     let [dismissed, confined] = ["dismissed", "confined --only-namespace default"]
         .map(|arguments| Operator::new(&site, arguments).token());
     site.muster("token revoke dismissed").succeed();

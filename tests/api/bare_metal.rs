@@ -19,8 +19,7 @@ pub(super) struct Rack {
 impl Rack {
     pub(super) fn new(change: impl FnOnce(&mut MockOptions)) -> Self {
         let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
-        site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-        site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+        site.tiny_lab();
         let mut options = MockOptions::default();
         (options.mac, options.serial_number) = (MAC.into(), "SIM00000000".into());
         change(&mut options);

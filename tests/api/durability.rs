@@ -103,9 +103,7 @@ fn a_folder_whose_store_has_lost_writes_is_refused_and_left_as_it_is() {
 
     site.start_service();
     create_secret(&site, "early").succeed();
-    let mut service = site.take_replica(0);
-    service.signal("TERM");
-    assert!(service.await_end());
+    site.stop_replica(0);
     // A clean stop leaves nothing in the log.
     let _ = std::fs::remove_file(data.join("store.db-wal"));
     site.start_service();
@@ -129,8 +127,7 @@ mod full {
     #[test]
     fn a_hundred_kills_under_load_lose_no_acknowledged_write() {
         let mut site = Site::start();
-        site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-        site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+        site.tiny_lab();
         let (config, mut fleets, mut secrets, mut approved) =
             (site.config("lab"), Vec::new(), Vec::new(), Vec::new());
         let enrolled = |site: &Site| {

@@ -23,8 +23,7 @@ fn mac(number: usize) -> String {
 impl Rack {
     fn new(running: &[bool]) -> Self {
         let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
-        site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-        site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+        site.tiny_lab();
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let start = |(number, running): (usize, &bool)| {
             let mut options = MockOptions::default();

@@ -14,8 +14,7 @@ const MAC: &str = "02:00:00:00:00:00";
 fn a_machine_is_started_by_the_network_paired_installed_and_switched() {
     let mut site = Site::start();
     let bmc = IpmiSimulator::start(&site, "SIM00000000");
-    site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-    site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+    site.tiny_lab();
     site.apply(&IpmiSimulator::bare_metal_host(&site, ""));
     site.await_condition("bmh/w0", "Manageable", "set spec.bootMACAddress");
     let mut host = IpmiSimulator::bare_metal_host(&site, MAC);

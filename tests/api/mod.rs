@@ -53,8 +53,7 @@ pub fn populated(flags: &[&str], hosts: usize) -> (Daemon, Site) {
 
 /// Gives `site` that InfraEnv, and runs `muster-agent simulate` with `arguments`.
 pub fn populate(site: &Site, arguments: &str) -> Daemon {
-    site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-    site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+    site.tiny_lab();
     site.simulate("hosts", &site.config("lab"), arguments)
 }
 

@@ -50,8 +50,7 @@ fn discover(socket: &UdpSocket, mac: [u8; 6], firmware: u8) {
 }
 
 fn expect(site: &Site, spec: Value) {
-    site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-    site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+    site.tiny_lab();
     site.iso_url("lab");
     let mut host = json!({
         "apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost",

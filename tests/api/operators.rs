@@ -58,7 +58,7 @@ fn a_read_only_token_changes_nothing_and_sees_no_secret_and_no_iso_url() {
         assert!(reader.runs(site.muster(command)).fail().contains("read-only"), "{command}");
     }
 
-    let key = site.iso_url("lab").rsplit('/').nth(1).unwrap().to_owned();
+    let key = site.media_key("lab");
     let watch = Daemon::start(
         &mut reader.kubectl("get infraenvs --watch -o yaml"),
         &site.path("watch.log"),
@@ -152,9 +152,7 @@ for family in parse(sys.stdin.read()):
     }
 
     assert_eq!(site.curl(&format!("{SERVICE}/healthz")).succeed(), "ok");
-    let mut service = site.take_replica(0);
-    service.signal("TERM");
-    assert!(service.await_end());
+    let service = site.stop_replica(0);
     let lines: Vec<Value> =
         service.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(

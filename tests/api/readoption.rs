@@ -25,8 +25,7 @@ fn enrol_with_old_board(site: &Site) -> Agent {
 #[test]
 fn a_changed_machine_is_offered_its_old_agent_and_gets_it_without_its_approval() {
     let site = Site::start();
-    site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-    site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+    site.tiny_lab();
     let old = enrol_with_old_board(&site);
     site.patch(&old.object(), json!({"approved": true, "role": "worker", "hostname": "rack4-07"}));
     let first_boot = site.simulate("first", &site.config("lab"), "--hosts 1");

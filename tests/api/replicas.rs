@@ -71,9 +71,8 @@ fn killing_either_replica_during_installs_loses_no_host_and_repeats_no_install()
     assert_eq!(site.events().matches("InstallStarted").count(), 16);
 
     site.start_replica(leader);
-    let (name, mut last) = (site.name_of(1 - leader), site.take_replica(1 - leader));
-    last.signal("TERM");
-    assert!(last.await_end());
+    let name = site.name_of(1 - leader);
+    site.stop_replica(1 - leader);
     let leases =
         site.kubectl("-n muster-system get leases -o jsonpath={..holderIdentity}").succeed();
     assert!(!leases.contains(&name), "a replica that stops must give up its Leases: {leases}");

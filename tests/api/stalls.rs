@@ -61,9 +61,7 @@ fn a_costly_query_ends_in_a_condition_and_stops_nothing_else() {
     await_labelled(&site, "modest=yes", 5);
     await_labelled(&site, "one=yes", 4);
 
-    let mut service = site.take_replica(0);
-    service.signal("TERM");
-    assert!(service.await_end());
+    site.stop_replica(0);
     site.start_service();
     classify(&site, "loop", "true");
     await_labelled(&site, "loop=yes", 5);

@@ -83,7 +83,7 @@ fn each_role_has_its_rights_and_no_more() {
     check_rights(&site, true, |role, command| of(role).kubectl(command));
 
     let operator = of("operator");
-    let key = site.iso_url("lab").rsplit('/').nth(1).unwrap().to_owned();
+    let key = site.media_key("lab");
     assert!(!operator.kubectl("get infraenvs -o json").succeed().contains(&key));
     let rest = |path: &str| {
         let mut curl = site.curl(&format!("{SERVICE}/api/assisted-install/v2/infra-envs{path}"));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::bare_metal::Rack;
 use crate::lab::{
-    Browser, Daemon, HOST, Page, Run, Site, eventually, eventually_says, program, release_folder,
+    Browser, Daemon, Page, Run, Site, eventually, eventually_says, program, release_folder,
     workspace,
 };
 
@@ -19,8 +19,7 @@ fn add_profile(site: &Site, name: &str, spec: Value) {
 }
 
 fn metrics(site: &Site) -> String {
-    let token = site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed();
-    site.curl(&format!("https://{HOST}:8443/metrics")).args(["--oauth2-bearer", &token]).succeed()
+    site.api("/metrics").succeed()
 }
 
 fn installs(site: &Site) -> Vec<String> {
@@ -146,7 +145,7 @@ fn residents_reinstall_in_batches_retire_and_are_missed_when_they_fall_silent() 
     assert!(site.events().contains("The host is unhealthy: its resident is silent"));
     let shown = site.muster("host describe sim-0").succeed();
     assert!(shown.contains("imaginary") && shown.contains("new, sha256:"), "{shown}");
-    let token = site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed();
+    let token = site.admin_token();
     let (browser, id) =
         (Browser::signed_in(&site, &token), site.muster("host list sim-0 -o json").succeed());
     let id = serde_json::from_str::<Value>(&id).unwrap()[0]["id"].take();

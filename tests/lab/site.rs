@@ -109,6 +109,15 @@ impl Site {
         self.replicas[replica].take().unwrap()
     }
 
+    /// Asks a replica to stop, and waits for its clean end.
+    #[track_caller]
+    pub fn stop_replica(&mut self, replica: usize) -> Daemon {
+        let mut service = self.take_replica(replica);
+        service.signal("TERM");
+        assert!(service.await_end());
+        service
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.path("service.log")).unwrap()
     }
@@ -132,6 +141,11 @@ impl Site {
 
     pub fn muster(&self, arguments: &str) -> Command {
         self.client(program("muster"), arguments)
+    }
+
+    /// The token in the operator's kubeconfig.
+    pub fn admin_token(&self) -> String {
+        self.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed()
     }
 
     /// curl, trusting the site's CA alone, and failing with the body of an error.
@@ -201,10 +215,21 @@ impl Site {
         self.apply(&json!({"apiVersion": "agent-install.openshift.io/v1beta1", "kind": "InfraEnv", "metadata": metadata, "spec": spec}));
     }
 
+    /// Makes the profile `tiny`, and the InfraEnv `lab` that installs it.
+    pub fn tiny_lab(&self) {
+        self.profile("tiny", &self.tiny_image("tiny.raw"), json!({}));
+        self.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+    }
+
     pub fn iso_url(&self, infra_env: &str) -> String {
         let object = format!("infraenv/{infra_env}");
         self.await_condition(&object, "ImageCreated", "True");
         text(&self.get(&object)["status"]["isoDownloadURL"]).into()
+    }
+
+    /// The secret part of that URL.
+    pub fn media_key(&self, infra_env: &str) -> String {
+        self.iso_url(infra_env).rsplit('/').nth(1).unwrap().into()
     }
 
     pub fn download_iso(&self, infra_env: &str) -> PathBuf {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{BASE, Rest, admin_token, lab_path, text};
+use super::{BASE, Rest, lab_path, text};
 use crate::api::operators::Operator;
 use crate::api::{populate, populated};
 use crate::lab::{Run, SERVICE, Site, client_tool, eventually_says, workspace};
@@ -12,7 +12,7 @@ use crate::lab::{Run, SERVICE, Site, client_tool, eventually_says, workspace};
 fn as_client(site: &Site, program: &str) -> Command {
     let mut client = client_tool(program);
     client.env("HOME", site.path("")).env("SSL_CERT_FILE", site.path("data/ca.crt"));
-    client.env("AI_TOKEN", format!("Bearer {}", admin_token(site))).current_dir(site.path(""));
+    client.env("AI_TOKEN", format!("Bearer {}", site.admin_token())).current_dir(site.path(""));
     client
 }
 

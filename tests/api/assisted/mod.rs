@@ -25,7 +25,7 @@ impl<'a> Rest<'a> {
     }
 
     fn as_admin(site: &'a Site) -> Self {
-        Self::as_operator(site, &admin_token(site))
+        Self::as_operator(site, &site.admin_token())
     }
 
     /// `route` is a method and a path. A null body is none.
@@ -66,10 +66,6 @@ impl<'a> Rest<'a> {
         };
         assert!(error["code"] == code && text(&error[field]).contains(cause), "{route}: {error}");
     }
-}
-
-fn admin_token(site: &Site) -> String {
-    site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed()
 }
 
 /// The path of the InfraEnv `lab`.

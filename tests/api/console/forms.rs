@@ -3,7 +3,7 @@
 use muster_redfish::mock::{Boot, MockBmc, MockOptions, PASSWORD, USERNAME};
 use serde_json::{Value, json};
 
-use super::{admin_token, console};
+use super::console;
 use crate::api::operators::Operator;
 use crate::api::populate;
 use crate::lab::{Browser, Run, SERVICE, Site, eventually, release_folder};
@@ -254,7 +254,7 @@ fn a_form_can_do_only_what_its_token_can() {
         assert!(answer["error"].as_str().unwrap().contains(why), "{answer}");
     }
     assert_eq!(site.get("infraenvs")["items"], json!([]));
-    assert!(submit(&site, &admin_token(&site), "create-infraenv", &filled)["error"].is_null());
+    assert!(submit(&site, &site.admin_token(), "create-infraenv", &filled)["error"].is_null());
 
     // Nobody else can have an address recorded that is not their own.
     let mut curl =

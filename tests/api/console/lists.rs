@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{admin_token, console, used_disk};
+use super::{console, used_disk};
 use crate::api::access::{Puppet, site_with_user_data};
 use crate::api::populated;
 use crate::lab::{Daemon, Run, SERVICE, Site, eventually, eventually_says};
@@ -95,7 +95,7 @@ fn after_its_first_rows_the_feed_holds_only_changes() {
         .iter()
         .for_each(|host| _ = site.await_condition(&host.agent.object(), "Validated", "True"));
     let mut curl = site.curl(&format!("{SERVICE}/console/api/feed"));
-    curl.args(["--no-buffer", "--oauth2-bearer", &admin_token(&site)]);
+    curl.args(["--no-buffer", "--oauth2-bearer", &site.admin_token()]);
     let feed = Daemon::start(&mut curl, &site.path("feed.log"));
     let first = eventually_says("overview", || feed.log());
     site.kubectl(&format!("label {} rack=r4", hosts[1].agent.object())).succeed();

@@ -12,12 +12,8 @@ use serde_json::{Value, json};
 use super::access::Puppet;
 use crate::lab::{Browser, Run, Site};
 
-fn admin_token(site: &Site) -> String {
-    site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed()
-}
-
 fn console(site: &Site) -> Browser {
-    Browser::signed_in(site, &admin_token(site))
+    Browser::signed_in(site, &site.admin_token())
 }
 
 /// A disk that holds a filesystem with `label`.

@@ -26,7 +26,7 @@ fn limited_tokens_get_no_more_than_they_may_have_and_a_revoked_one_is_signed_out
     let site = site_with_user_data(&[]);
     let host = Puppet::enrol(&site, 1);
     host.send_log("the host's log");
-    let media_key = site.iso_url("lab").rsplit('/').nth(1).unwrap().to_owned();
+    let media_key = site.media_key("lab");
     let [reader, inside, outside] =
         ["reader --read-only", "inside --only-namespace lab", "outside --only-namespace default"]
             .map(|arguments| Operator::new(&site, arguments).token());

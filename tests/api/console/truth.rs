@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{admin_token, console};
+use super::console;
 use crate::api::bare_metal::Rack;
 use crate::api::operators::Operator;
 use crate::api::populated;
@@ -34,7 +34,7 @@ fn a_dead_service_shows_wherever_the_list_is_scrolled_to() {
 #[test]
 fn searches_messages_and_sign_in_take_what_people_give() {
     let (_hosts, site) = populated(&[], 18);
-    let (agent, token) = (site.await_agents(18).remove(0), admin_token(&site));
+    let (agent, token) = (site.await_agents(18).remove(0), site.admin_token());
     let browser = Browser::open(&site, "/console/");
     for pasted in [
         format!("Bearer {token}"),

@@ -112,8 +112,7 @@ impl Chaos {
         let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
         // With loopback's large packets, the kernel would buffer megabytes for each slow client.
         ip("link set lo mtu 1500");
-        site.profile("tiny", &site.tiny_image("tiny.raw"), json!({}));
-        site.infra_env("lab", json!({"installProfileRef": {"name": "tiny"}}));
+        site.tiny_lab();
         site.await_condition("installprofile/tiny", "Ready", "True");
         classify(&site, "modest", ".cpu.count > 1");
         let (config, iso_url) = (site.config("lab"), site.iso_url("lab"));

@@ -24,7 +24,7 @@ impl SlowClients {
         Self {
             unread: Vec::new(),
             client: client.build().unwrap(),
-            token: site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed(),
+            token: site.admin_token(),
             runtime: Builder::new_current_thread().enable_all().build().unwrap(),
         }
     }

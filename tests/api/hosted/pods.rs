@@ -97,7 +97,7 @@ fn a_control_planes_pods_take_their_programs_reach_nodes_and_are_restored() {
         format!("https://{HOST}:8443/api/muster/v1/control-planes/{}/data", id.as_str().unwrap());
     eventually_says("401", || site.curl(&data).args(["--oauth2-bearer", "other"]).fail());
     // The pods' routes open to no role, not even to the cluster's own admin.
-    let admin = site.kubectl("config view --raw -o jsonpath={.users[0].user.token}").succeed();
+    let admin = site.admin_token();
     assert!(!admin.is_empty());
     for (method, route) in [("GET", "data"), ("GET", "programs/etcd"), ("POST", "egress")] {
         let (url, flags) = (

@@ -279,9 +279,7 @@ fn save(site: &mut Site) {
         site.muster("backup").arg(file(site, "backup")).succeed();
         (objects(site, &definitions) == before).then_some(before).ok_or("it changes".into())
     });
-    let mut service = site.take_replica(0);
-    service.signal("TERM");
-    assert!(service.await_end());
+    site.stop_replica(0);
     std::fs::write(file(site, "definitions.json"), definitions.to_string()).unwrap();
     std::fs::write(file(site, "objects.json"), stored.to_string()).unwrap();
     copy(&site.path("data"), &file(site, "data"));

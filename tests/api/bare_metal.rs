@@ -1,18 +1,17 @@
 //! BareMetalHosts, with mock BMCs that know what really happened to their machines.
 
-use muster_redfish::mock::{Boot, Fault, MockBmc, MockOptions, PASSWORD, Quirk, Truth, USERNAME};
+use muster_redfish::mock::{Boot, Fault, MockOptions, PASSWORD, Quirk, Truth, USERNAME};
 use serde_json::{Value, json};
 
 use super::assisted::iso::config_in;
-use crate::lab::{Agent, Daemon, Run, Site, eventually, eventually_says};
+use crate::lab::{Agent, Daemon, RedfishMock, Run, Site, eventually, eventually_says};
 
 /// That of the first imaginary host.
 const MAC: &str = "02:00:00:00:00:00";
 pub(super) const HOST: &str = "bmh/w0";
 
 pub(super) struct Rack {
-    pub(super) bmc: MockBmc,
-    _runtime: tokio::runtime::Runtime,
+    pub(super) bmc: RedfishMock,
     pub(super) site: Site,
 }
 
@@ -20,15 +19,7 @@ impl Rack {
     pub(super) fn new(change: impl FnOnce(&mut MockOptions)) -> Self {
         let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
         site.tiny_lab();
-        let mut options = MockOptions::default();
-        (options.mac, options.serial_number) = (MAC.into(), "SIM00000000".into());
-        change(&mut options);
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let rack = Self {
-            bmc: runtime.block_on(MockBmc::start(options)).unwrap(),
-            _runtime: runtime,
-            site,
-        };
+        let rack = Self { bmc: RedfishMock::of_host(0, change), site };
         rack.set_password(PASSWORD);
         rack
     }

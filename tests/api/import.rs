@@ -2,17 +2,16 @@
 
 use std::process::Command;
 
-use muster_redfish::mock::{Boot, MockBmc, MockOptions, PASSWORD, USERNAME};
+use muster_redfish::mock::{Boot, PASSWORD, USERNAME};
 use serde_json::{Value, json};
 
-use crate::lab::{Run, Site, eventually, eventually_says, workspace};
+use crate::lab::{RedfishMock, Run, Site, eventually, eventually_says, workspace};
 
 const HEADER: &str = "hostname,mac,bmc,username,password,serial,role,labels,ip";
 
 /// The BMCs of the first imaginary hosts.
 struct Rack {
-    bmcs: Vec<MockBmc>,
-    _runtime: tokio::runtime::Runtime,
+    bmcs: Vec<RedfishMock>,
     site: Site,
 }
 
@@ -24,20 +23,14 @@ impl Rack {
     fn new(running: &[bool]) -> Self {
         let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
         site.tiny_lab();
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let start = |(number, running): (usize, &bool)| {
-            let mut options = MockOptions::default();
-            (options.mac, options.serial_number) = (mac(number), format!("SIM{number:08}"));
-            options.running = *running;
-            runtime.block_on(MockBmc::start(options)).unwrap()
-        };
-        Self { bmcs: running.iter().enumerate().map(start).collect(), _runtime: runtime, site }
+        let start = |number: usize| RedfishMock::of_host(number, |it| it.running = running[number]);
+        Self { bmcs: (0..running.len()).map(start).collect(), site }
     }
 
     /// A list of `count` workers. Those beyond the BMCs are expected hosts.
     fn list(&self, count: usize) -> String {
         let row = |number: usize| {
-            let login = |bmc: &MockBmc| format!("{},{USERNAME},{PASSWORD}", bmc.address());
+            let login = |bmc: &RedfishMock| format!("{},{USERNAME},{PASSWORD}", bmc.address());
             let bmc = self.bmcs.get(number).map_or(",,".into(), login);
             format!("w{number},{},{bmc},SIM{number:08},worker,rack=4,\n", mac(number))
         };

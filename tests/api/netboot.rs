@@ -2,10 +2,10 @@
 
 use std::net::{Ipv4Addr, UdpSocket};
 
-use muster_redfish::mock::{MockBmc, MockOptions, PASSWORD, USERNAME};
+use muster_redfish::mock::{PASSWORD, USERNAME};
 use serde_json::{Value, json};
 
-use crate::lab::{Neighbour, Run, Site, eventually, eventually_says, ip};
+use crate::lab::{Neighbour, RedfishMock, Run, Site, eventually, eventually_says, ip};
 
 /// That of the first imaginary host.
 const KNOWN: [u8; 6] = [2, 0, 0, 0, 0, 0];
@@ -155,9 +155,7 @@ fn another_interface_hears_nothing_and_a_wrong_one_is_named() {
 #[test]
 fn the_scheme_redfish_boots_by_the_network_and_leaves_virtual_media_alone() {
     let (_neighbour, site) = Neighbour::of_new_site();
-    let (runtime, mut options) = (tokio::runtime::Runtime::new().unwrap(), MockOptions::default());
-    (options.mac, options.serial_number) = ("02:00:00:00:00:00".into(), "SIM00000000".into());
-    let bmc = runtime.block_on(MockBmc::start(options)).unwrap();
+    let bmc = RedfishMock::of_host(0, |_| {});
     site.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "bmc"}, "stringData": {"username": USERNAME, "password": PASSWORD}}));
     expect(
         &site,

@@ -1,12 +1,12 @@
 //! A newcomer's jobs, from an empty service and with no terminal.
 
-use muster_redfish::mock::{Boot, MockBmc, MockOptions, PASSWORD, USERNAME};
+use muster_redfish::mock::{Boot, PASSWORD, USERNAME};
 use serde_json::{Value, json};
 
 use super::console;
 use crate::api::operators::Operator;
 use crate::api::populate;
-use crate::lab::{Browser, Run, SERVICE, Site, eventually, release_folder};
+use crate::lab::{Browser, RedfishMock, Run, SERVICE, Site, eventually, release_folder};
 
 fn new_profile(site: &Site, browser: &Browser, name: &str) {
     let image = site.tiny_image(name);
@@ -55,10 +55,7 @@ fn from_an_empty_service_to_a_rack_that_is_installed_and_retired() {
     assert_eq!(site.get("infraenv/lab")["spec"]["installProfileRef"]["name"], "tiny");
     assert_eq!(site.get("infraenv/lab")["spec"]["imageSharing"], "Off");
 
-    let (runtime, mut machine) = (tokio::runtime::Runtime::new().unwrap(), MockOptions::default());
-    (machine.mac, machine.serial_number, machine.running) =
-        ("02:00:00:00:00:00".into(), "SIM00000000".into(), true);
-    let bmc = runtime.block_on(MockBmc::start(machine)).unwrap();
+    let bmc = RedfishMock::of_host(0, |options| options.running = true);
     let upload = |mac: &str| {
         let list = format!("\u{feff}hostname;mac;bmc\r\nw0;{mac};{}\r\n", bmc.address());
         std::fs::write(site.path("my rack.csv"), list).unwrap();

@@ -1,11 +1,13 @@
 //! The shell blocks of the manual's other pages.
 
-use muster_redfish::mock::{MockBmc, MockOptions, PASSWORD, USERNAME};
+use muster_redfish::mock::{PASSWORD, USERNAME};
 use serde_json::json;
 
 use super::{forming_edge, with_kubelets};
 use crate::api::{approval, populate};
-use crate::lab::{Daemon, HOST, Page, Registry, Run, Site, eventually, eventually_says, workspace};
+use crate::lab::{
+    Daemon, HOST, Page, RedfishMock, Registry, Run, Site, eventually, eventually_says, workspace,
+};
 
 #[test]
 fn the_readme_takes_a_host_to_installed() {
@@ -114,8 +116,7 @@ fn the_page_on_installing() {
 #[test]
 fn the_pages_on_bmcs() {
     let site = Site::start_with(&["--media-listen", "0.0.0.0:8080"]);
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let bmc = runtime.block_on(MockBmc::start(MockOptions::default())).unwrap();
+    let bmc = RedfishMock::of_host(0, |_| {});
     std::fs::write(site.path("password.txt"), PASSWORD).unwrap();
     let mut page = Page::open(&site, "docs/bmcs.md");
     page.let_stand("redfish-virtualmedia://bmc.example.com", &bmc.address())

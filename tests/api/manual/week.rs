@@ -2,16 +2,17 @@
 
 use std::process::Command;
 
-use muster_redfish::mock::{Boot, Fault, MockBmc, MockOptions, PASSWORD, USERNAME};
+use muster_redfish::mock::{Boot, Fault, PASSWORD, USERNAME};
 use serde_json::Value;
 
 use super::{forming_edge, with_kubelets};
-use crate::lab::{Daemon, HOST, Page, Run, Site, code_blocks, eventually, eventually_says};
+use crate::lab::{
+    Daemon, HOST, Page, RedfishMock, Run, Site, code_blocks, eventually, eventually_says,
+};
 
 /// Machines 1 to 40 are in the rack, and 41 is the spare. Each is the imaginary host of its number.
 struct Rack {
-    bmcs: Vec<MockBmc>,
-    _runtime: tokio::runtime::Runtime,
+    bmcs: Vec<RedfishMock>,
     site: Site,
 }
 
@@ -25,16 +26,11 @@ fn serial(number: usize) -> String {
 
 impl Rack {
     fn new() -> Self {
-        let (site, runtime) = (Site::empty(&[]), tokio::runtime::Runtime::new().unwrap());
-        let start = |number| {
-            let mut options = MockOptions::default();
-            (options.mac, options.serial_number) = (mac(number), serial(number));
-            options.running = number == 5;
-            runtime.block_on(MockBmc::start(options)).unwrap()
-        };
+        let site = Site::empty(&[]);
+        let start = |number: usize| RedfishMock::of_host(number, |it| it.running = number == 5);
         let authority = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=bmcs -keyout /dev/null -out";
         Command::new("openssl").args(authority.split(' ')).arg(site.path("bmc-ca.pem")).succeed();
-        Self { bmcs: (0..=41).map(start).collect(), _runtime: runtime, site }
+        Self { bmcs: (0..=41).map(start).collect(), site }
     }
 
     /// `machine_in` gives the machine of each row.

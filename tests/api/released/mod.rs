@@ -11,10 +11,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use muster_redfish::mock::{MockBmc, MockOptions};
 use serde_json::Value;
 
-use crate::lab::{Agent, Daemon, Run, Site, eventually, releases, workspace};
+use crate::lab::{Agent, Daemon, RedfishMock, Run, Site, eventually, releases, workspace};
 
 /// The label by which a recorded Agent says what state it was recorded in.
 const STATE: &str = "recorded-as";
@@ -87,25 +86,20 @@ fn host(site: &Site, state: &str) -> Agent {
 
 /// The BMC of the first imaginary host, at an address that is the same in every lab.
 struct Bmc {
-    mock: MockBmc,
+    mock: RedfishMock,
     address: String,
     _forwarder: Daemon,
-    _runtime: tokio::runtime::Runtime,
 }
 
 impl Bmc {
     fn start(site: &Site, is_running: bool) -> Self {
         const FIXED: &str = "127.0.0.1:8001";
-        let mut options = MockOptions::default();
-        (options.mac, options.serial_number) = ("02:00:00:00:00:00".into(), "SIM00000000".into());
-        options.running = is_running;
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let mock = runtime.block_on(MockBmc::start(options)).unwrap();
+        let mock = RedfishMock::of_host(0, |options| options.running = is_running);
         let mut socat = Command::new("socat");
         socat.arg("TCP-LISTEN:8001,bind=127.0.0.1,fork").arg(format!("TCP:{}", mock.socket()));
         let forwarder = Daemon::start(&mut socat, &site.path("bmc.log"));
         eventually(|| std::net::TcpStream::connect(FIXED).map_err(|it| it.to_string()));
         let address = mock.address().replace(&mock.socket().to_string(), FIXED);
-        Self { mock, address, _forwarder: forwarder, _runtime: runtime }
+        Self { mock, address, _forwarder: forwarder }
     }
 }

@@ -35,9 +35,9 @@ need_packages() {
     ((EUID == 0)) || command -v sudo >/dev/null || fail "install those packages as root, and run this again"
     # A source that has nothing to do with us may be unreachable.
     as_root apt-get update -qq >&2 || true
-    # All are named, because apt may remove one that is installed to make way for another.
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends --no-upgrade \
         "${missing[@]}" >&2
+    # apt may have removed one that was installed, to make way for another.
     for package in "${wanted[@]}"; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$package" >&2
@@ -82,6 +82,18 @@ link_tools() {
     for program; do
         ln -sf "$folder/bin/$program" "$root/target/tools/bin/$program"
     done
+}
+
+# from_pypi NAME PACKAGE...: installs the packages in the virtual environment target/tools/NAME.
+from_pypi() {
+    local venv=$root/target/tools/$1
+    shift
+    # A venv holds its own absolute path, so a moved one is made again.
+    if [[ $(cat "$venv/stamp" 2>/dev/null) != "$* $venv" || ! -x $venv/bin/python ]]; then
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@"
+        echo "$* $venv" >"$venv/stamp"
+    fi
 }
 
 least_rust() { sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }

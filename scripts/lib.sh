@@ -129,3 +129,12 @@ from_debian() (
     fi
     link_tools "$folder/usr" "$2"
 )
+
+# run_benchmark NAME ARGUMENT...: becomes scripts/bench_NAME.py, in a network of its own and with Muster on the PATH.
+run_benchmark() {
+    [[ -n ${MUSTER_PROGRAMS-} ]] || "$root/scripts/build" >&2
+    "$root/scripts/tools/kubernetes-clients"
+    PATH=$(realpath "${MUSTER_PROGRAMS:-$root/target/release}"):$PATH
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    exec unshare --map-root-user --net sh -c 'ip link set lo up && exec python3 -B "$@"' - "$root/scripts/bench_$1.py" "${@:2}"
+}

@@ -59,6 +59,8 @@ struct Changes {
     boot: bool,
     /// Whether the power may have been cut.
     power: bool,
+    /// Whether a machine that was off may be on, to apply its pending configuration.
+    started: bool,
 }
 
 impl Bmc {
@@ -206,12 +208,14 @@ impl Bmc {
                 if refusal.has_message(dell::CONFIGURATION_PENDING) =>
             {
                 tracing::info!(bmc = %self.address, "starting the machine to let it apply its pending configuration");
+                changes.started = !plan.was_running;
                 self.reboot_by(&plan.reset, Reboot::Forced).await?;
                 import
                     .run(&mut self.connection, &[dell::JOB_RUNNING, dell::CONFIGURATION_PENDING])
                     .await?;
                 if plan.if_running != IfRunning::Reboot {
                     self.switch(&plan.reset, Switch::Off).await?;
+                    changes.started = false;
                 }
                 self.arm(&plan.boot).await
             }
@@ -263,6 +267,12 @@ impl Bmc {
                 Ok(()) => "the machine was switched on again".to_owned(),
                 Err(_) => LEFT_OFF.to_owned(),
             });
+        }
+        // Cutting the power could interrupt the firmware in the middle of a job.
+        if changes.started
+            && (is_silent || !self.power_state().await.is_ok_and(|power| power == PowerState::Off))
+        {
+            notes.push("the machine was left on to apply its pending configuration".to_owned());
         }
         for note in &notes {
             tracing::warn!(bmc = %self.address, "{note}");

@@ -1,4 +1,4 @@
-//! What a boot that fails leaves of a running machine.
+//! What a boot that fails leaves of a machine.
 
 use muster_redfish::mock::{Boot, Fault, Quirk};
 use muster_redfish::{BootDevice, IfRunning, Persistence};
@@ -57,5 +57,24 @@ async fn a_machine_that_lost_its_power_for_a_job_that_failed_gets_it_back() {
             assert_eq!(truth.boots, Vec::from_iter(running.then_some(Boot::Disk)));
             assert!(truth.mounted.is_empty());
         }
+    }
+}
+
+#[tokio::test]
+async fn a_dell_that_was_started_for_its_pending_configuration_is_left_on_and_the_error_says_so() {
+    for (fault, if_running, is_on) in [
+        (Fault::FailsTasks, IfRunning::Refuse, true),
+        (Fault::FailsTasks, IfRunning::Restart, true),
+        (Fault::FailsTasks, IfRunning::Reboot, true),
+        (Fault::IgnoresPower, IfRunning::Restart, false),
+    ] {
+        let mock = mock(&[Quirk::DellConfigurationPending], false).await;
+        mock.set_faults(&[fault]);
+        let mut bmc = client(&mock.address(), |options| options.timing.power = SOON);
+        let error = bmc.boot_iso(&iso(), if_running).await.unwrap_err().to_string();
+        assert_eq!(error.contains("the machine was left on"), is_on, "{error}");
+        let truth = mock.truth();
+        assert_eq!(truth.resets, Vec::from_iter(is_on.then_some("On")), "{error}");
+        assert!(truth.mounted.is_empty());
     }
 }

@@ -132,7 +132,10 @@ impl Error {
     pub(crate) fn with_advice(mut self, advice: &[String]) -> Self {
         let text = match &mut self {
             Self::Refused(refusal) => &mut refusal.summary,
-            Self::NoEffect(text) | Self::Unreachable(text) | Self::Unsupported(text) => text,
+            Self::NoEffect(text)
+            | Self::Protocol(text)
+            | Self::Unreachable(text)
+            | Self::Unsupported(text) => text,
             _ => return self,
         };
         text.extend(advice.iter().map(|line| format!("; {line}")));

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 Json = Any
+# The path at which an item is defined. Unlike its number, this is the same in every crate's JSON.
+Origin = tuple[str, ...]
 
 # rustdoc names the module that defines a type, which is often private. Most are also at their crate's root.
 PUBLIC_PATHS = {
@@ -57,31 +59,38 @@ def variant(value: Json) -> tuple[str, Json]:
 
 
 class Crate:
-    def __init__(self, rustdoc: Json) -> None:
-        self.rustdoc = rustdoc
-        root = self.item(rustdoc["root"])
-        self.exports = list(self.walk(root, root["name"]))
-        self.names = {item["id"]: path for path, item in self.exports}
+    def __init__(self, name: str, names: dict[Origin, str]) -> None:
+        """`walk` adds each export's public path to `names`, which is shared with the crates that this re-exports."""
+        self.rustdoc = document(name)
+        self.names = names
         self.own_type = ""
 
     def item(self, number: int) -> Json:
         return self.rustdoc["index"][str(number)]
 
-    def walk(self, module: Json, path: str) -> Iterator[tuple[str, Json]]:
-        for item in map(self.item, module["inner"]["module"]["items"]):
-            name = item["name"]
-            if use := item["inner"].get("use"):
-                name, item = use["name"], self.item(use["id"])
-            if "module" in item["inner"]:
-                yield from self.walk(item, f"{path}::{name}")
-            else:
-                yield f"{path}::{name}", item
+    def origin(self, number: int) -> Origin:
+        return tuple(self.rustdoc["paths"][str(number)]["path"])
+
+    def walk(self, number: int, path: str) -> Iterator[tuple[str, "Crate", Json]]:
+        """Yields each export at or below `path`, with the crate that defines it."""
+        if str(number) not in self.rustdoc["index"]:
+            origin = self.origin(number)
+            other = Crate(origin[0].replace("_", "-"), self.names)
+            [there] = [it for it in map(int, other.rustdoc["paths"]) if other.origin(it) == origin]
+            yield from other.walk(there, path)
+        elif module := self.item(number)["inner"].get("module"):
+            for item in map(self.item, module["items"]):
+                target = item["inner"].get("use", item)
+                yield from self.walk(target["id"], f"{path}::{target['name']}")
+        else:
+            self.names[self.origin(number)] = path
+            yield path, self, self.item(number)
 
     def path(self, path: Json) -> str:
-        name = self.names.get(path["id"])
+        parts = self.origin(path["id"])
+        name = self.names.get(parts)
         if name is None:
-            parts = self.rustdoc["paths"][str(path["id"])]["path"]
-            start = ["std", *parts[1 : 3 if parts[1] == "os" else 2]] if parts[0] in ("core", "alloc", "std") else parts[:1]
+            start = ["std", *parts[1 : 3 if parts[1] == "os" else 2]] if parts[0] in ("core", "alloc", "std") else [parts[0]]
             start = [part.removesuffix("_core") for part in start]
             name = PUBLIC_PATHS.get("::".join(parts), "::".join([*start, parts[-1]]))
         kind, arguments = variant(path["args"] or "none")
@@ -219,7 +228,8 @@ class Crate:
 print("//! Made by scripts/pin-release. A line that does not compile is a program that today's crates have broken.\n")
 print("#![allow(warnings, clippy::all)]\n")
 print("struct Implementer;\nfn any<T>() -> T { unreachable!() }")
-for crate in (Crate(document(name)) for name in sys.argv[1:]):
-    for public_path, exported in sorted(crate.exports, key=lambda export: export[0]):
-        for use in crate.uses(public_path, exported):
+for crate in (Crate(name, {}) for name in sys.argv[1:]):
+    root = crate.item(crate.rustdoc["root"])
+    for public_path, definer, exported in sorted(crate.walk(root["id"], root["name"]), key=lambda export: export[0]):
+        for use in definer.uses(public_path, exported):
             print(f"const _: () = {{ {use} }};")

@@ -41,6 +41,8 @@ pub enum BootEntryError {
     },
 }
 
+// Not part of the API, as this crate does not export `VariableError`.
+#[doc(hidden)]
 impl From<VariableError> for BootEntryError {
     fn from(VariableError { name, cause }: VariableError) -> Self {
         Self::Variable { name, cause }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cpu_flags::CpuFlags;
 use crate::inventory::{
     self, DiskContents, DiskDetails, InterfaceDetails, Inventory, MachineDetails,
 };
 use crate::quantity;
+use crate::shared::Shared;
 use crate::static_network::AppliedNetwork;
 
 /// The model that the hosts of `muster-agent simulate` report.
@@ -64,7 +64,7 @@ pub struct Cpu {
     pub clock_megahertz: i64,
     /// Feature flags, as the kernel names them.
     #[cfg_attr(feature = "resources", schemars(with = "Vec<String>"))]
-    pub flags: CpuFlags,
+    pub flags: Shared<Vec<String>>,
     /// The model.
     pub model_name: String,
     /// Such as `x86_64`.
@@ -136,7 +136,8 @@ pub struct Interface {
     /// Whether it has a link.
     pub has_carrier: bool,
     /// Such as `up` and `broadcast`.
-    pub flags: Vec<String>,
+    #[cfg_attr(feature = "resources", schemars(with = "Vec<String>"))]
+    pub flags: Shared<Vec<String>>,
     /// The PCI vendor id.
     pub vendor: String,
     /// The PCI device id.
@@ -307,7 +308,7 @@ impl From<inventory::Interface> for Interface {
             mtu: interface.mtu,
             speed_mbps: interface.speed_mbps,
             has_carrier: interface.has_carrier,
-            flags: interface.flags,
+            flags: interface.flags.into(),
             vendor: interface.vendor,
             product: interface.product,
             bios_dev_name: interface.biosdevname,

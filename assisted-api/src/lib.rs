@@ -4,7 +4,6 @@ mod architecture;
 #[cfg(feature = "resources")]
 pub mod bare_metal;
 pub mod config;
-pub mod cpu_flags;
 pub mod enrolment;
 pub mod hardware;
 pub mod hostname;
@@ -23,6 +22,7 @@ pub mod resident;
 #[cfg(feature = "resources")]
 pub mod resources;
 pub mod rest;
+pub mod shared;
 pub mod sharing;
 pub mod static_network;
 pub mod stock;

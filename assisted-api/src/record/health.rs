@@ -95,7 +95,7 @@ pub struct Resident {
 impl Record {
     /// The resident, if it is heard now.
     pub fn live_resident(&self) -> Option<&Resident> {
-        self.resident.as_ref().filter(|resident| resident.is_alive)
+        self.resident.as_deref().filter(|resident| resident.is_alive)
     }
 
     /// The verdict of all sources, and since when it holds. `None` for a host that none tells of.

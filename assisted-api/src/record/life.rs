@@ -13,8 +13,8 @@ const VERSION: u32 = 2;
 #[serde(try_from = "Stored", into = "Stored")]
 pub struct Life {
     phase: Phase,
-    past_install: Option<Install>,
-    past_erasure: Option<Erasure>,
+    past_install: Option<Box<Install>>,
+    past_erasure: Option<Box<Erasure>>,
     boot_target: BootTarget,
     /// False for a record of version 1 that the lifecycle has not settled yet. Such a one is stored as it was.
     is_settled: bool,
@@ -61,7 +61,7 @@ impl Life {
             | Phase::Joining(install)
             | Phase::Running(install)
             | Phase::Failed(Failure::Install(install)) => Some(install),
-            _ => self.past_install.as_ref(),
+            _ => self.past_install.as_deref(),
         }
     }
 
@@ -69,14 +69,14 @@ impl Life {
     pub fn erasure(&self) -> Option<&Erasure> {
         match &self.phase {
             Phase::Erasing(erasure) | Phase::Failed(Failure::Erasure(erasure)) => Some(erasure),
-            _ => self.past_erasure.as_ref(),
+            _ => self.past_erasure.as_deref(),
         }
     }
 
     /// Edits the latest install and erasure. The phase follows if work on a disk begins, advances or ends.
     pub fn edit<T>(
         &mut self,
-        change: impl FnOnce(&mut Option<Install>, &mut Option<Erasure>) -> T,
+        change: impl FnOnce(&mut Option<Box<Install>>, &mut Option<Box<Erasure>>) -> T,
     ) -> T {
         let rest = self.shelve();
         let outcome = change(&mut self.past_install, &mut self.past_erasure);
@@ -153,10 +153,10 @@ struct Stored {
     boot_target: Option<BootTarget>,
     /// The latest install.
     #[serde(skip_serializing_if = "Option::is_none")]
-    install: Option<Install>,
+    install: Option<Box<Install>>,
     /// The latest request to erase disks, with its receipts.
     #[serde(skip_serializing_if = "Option::is_none")]
-    erasure: Option<Erasure>,
+    erasure: Option<Box<Erasure>>,
 }
 
 impl From<Life> for Stored {
@@ -210,7 +210,7 @@ impl TryFrom<Stored> for Life {
         }
         // While replicas are upgraded, an older one may still start an install in a newer record.
         if let Some(install) = install.as_mut().filter(|it| it.authorisation.is_empty()) {
-            migrate(install, erasure.as_ref());
+            migrate(install, erasure.as_deref());
         }
         let rest = match (phase.as_deref(), phase_reason.as_deref()) {
             (Some("Discovering"), _) => Rest::Discovering,

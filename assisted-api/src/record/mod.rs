@@ -33,6 +33,7 @@ use crate::pin::PinnedDisk;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "resources", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
+// The large parts are boxed: the service holds thousands of records, and each has only some of them.
 pub struct Record {
     /// Its phase, and its latest install and erasure.
     #[serde(flatten)]
@@ -68,13 +69,13 @@ pub struct Record {
     pub named_disk: String,
     /// The standing approval.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval: Option<Approval>,
+    pub approval: Option<Box<Approval>>,
     /// The disk of the last withdrawn approval, by which a name that has since moved to another disk is noticed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub former_choice: Option<Choice>,
+    pub former_choice: Option<Box<Choice>>,
     /// What a pool has made of it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub binding: Option<Binding>,
+    pub binding: Option<Box<Binding>>,
     /// Set from the end of a binding until the host is used again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub released: Option<Released>,
@@ -95,7 +96,7 @@ pub struct Record {
     pub node: Option<NodeReport>,
     /// Its resident.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub resident: Option<Resident>,
+    pub resident: Option<Box<Resident>>,
     /// Whether a BMC can switch it and boot it into discovery now.
     #[serde(rename = "hasBMC", skip_serializing_if = "std::ops::Not::not")]
     pub has_bmc: bool,

@@ -15,17 +15,17 @@ pub enum Phase {
     /// Its hardware is known, and it waits to be installed or erased.
     Available,
     /// This install may write its disk.
-    Installing(Install),
+    Installing(Box<Install>),
     /// The disk is written and verified, and the installed system has not called back.
-    Booting(Install),
+    Booting(Box<Install>),
     /// The installed system has called back, and its Node is not Ready.
-    Joining(Install),
+    Joining(Box<Install>),
     /// The install is done.
-    Running(Install),
+    Running(Box<Install>),
     /// It is wanted in the discovery image, and is not there.
     Recalling(Purpose),
     /// A disk of this erasure is still to be erased.
-    Erasing(Erasure),
+    Erasing(Box<Erasure>),
     /// The disks that were named are erased.
     Retired,
     /// Work on its disks has failed.
@@ -47,15 +47,11 @@ pub enum Purpose {
 
 /// The work that failed, which holds the cause.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "other phases hold an Install too, so a box would save nothing"
-)]
 pub enum Failure {
     /// An install.
-    Install(Install),
+    Install(Box<Install>),
     /// An erasure.
-    Erasure(Erasure),
+    Erasure(Box<Erasure>),
 }
 
 impl Phase {
@@ -76,8 +72,8 @@ impl Phase {
     }
 }
 
-impl From<Install> for Phase {
-    fn from(install: Install) -> Self {
+impl From<Box<Install>> for Phase {
+    fn from(install: Box<Install>) -> Self {
         match install.stage {
             Stage::Starting | Stage::Writing => Self::Installing(install),
             Stage::Rebooting if install.has_booted => Self::Joining(install),

@@ -11,6 +11,7 @@ use super::{Condition, LocalReference, Reference};
 use crate::enrolment::Enrolment;
 use crate::hardware::Hardware;
 use crate::record::{Binding, EraseRequest, Record, RootDeviceHints, Validation};
+use crate::shared::Shared;
 
 /// What the operator asks of a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -185,7 +186,8 @@ pub struct AgentStatus {
     pub inventory: Option<Hardware>,
     /// The checks made of the host, by category.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub validations_info: BTreeMap<String, Vec<Validation>>,
+    #[schemars(with = "BTreeMap<String, Vec<Validation>>")]
+    pub validations_info: Shared<BTreeMap<String, Vec<Validation>>>,
     /// How far the install has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<InstallProgress>,
@@ -320,7 +322,7 @@ impl Agent {
 
     /// What a pool has made of it, if any has.
     pub fn binding(&self) -> Option<&Binding> {
-        self.record()?.binding.as_ref()
+        self.record()?.binding.as_deref()
     }
 
     /// The name that it would be installed with.

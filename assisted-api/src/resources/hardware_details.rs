@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cpu_flags::CpuFlags;
+use crate::shared::Shared;
 
 /// What the machine's Agent last reported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,7 +71,7 @@ pub struct CpuDetails {
     pub count: i64,
     /// Feature flags, in alphabetical order.
     #[schemars(with = "Vec<String>")]
-    pub flags: CpuFlags,
+    pub flags: Shared<Vec<String>>,
 }
 
 /// A network interface, with one of its addresses.

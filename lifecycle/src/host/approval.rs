@@ -29,7 +29,7 @@ pub(super) fn reconcile(
     let is_new_choice = std::mem::replace(&mut record.named_disk, named_disk) != record.named_disk;
     if !request.approved {
         if let Some(withdrawn) = record.approval.take() {
-            record.former_choice = withdrawn.choice.or(record.former_choice.take());
+            record.former_choice = withdrawn.choice.map(Box::new).or(record.former_choice.take());
             notices.push(Notice::normal("ApprovalWithdrawn", "The host is not approved any more"));
         }
         return;
@@ -54,17 +54,17 @@ pub(super) fn reconcile(
     let is_there = disks.any(|disk| {
         choice::fingerprint(disk).is_some_and(|it| request.fingerprint.as_deref() == Some(it))
     });
-    let is_renamed = |old: &mut Approval| {
+    let is_renamed = |old: &mut Box<Approval>| {
         is_there && old.suspended.is_some() && old.fingerprint != request.fingerprint
     };
     if let Some(suspended) = record.approval.take_if(is_renamed) {
-        record.former_choice = suspended.choice.or(record.former_choice.take());
+        record.former_choice = suspended.choice.map(Box::new).or(record.former_choice.take());
     }
     let is_new = record.approval.is_none();
     let mut approval = record.approval.take().unwrap_or_else(|| {
         let requester = context.requester(editors.approved.as_ref());
         notices.push(Notice::normal("Approved", format!("The host is approved by {requester}")));
-        Approval {
+        Box::new(Approval {
             time: context.now,
             infra_env_profile: context.infra_env_profile.clone(),
             requester,
@@ -72,7 +72,7 @@ pub(super) fn reconcile(
             reads_hints_broadly: true,
             allows_default_role: true,
             ..Approval::default()
-        }
+        })
     });
     // Only a deliberate act on this host, made while its inventory could be read, covers a disk that holds something.
     let given = if is_new {
@@ -120,7 +120,7 @@ pub(super) fn reconcile(
         };
         let is_unspent = record.can_spend(request.generation) || approval.authorisation.is_some();
         if let Some(dropped) = approval.choice.take_if(|choice| is_unspent && is_kept(choice)) {
-            record.former_choice = Some(dropped);
+            record.former_choice = Some(dropped.into());
         }
         match &mut approval.choice {
             Some(kept) if record.can_spend(request.generation) => {
@@ -131,7 +131,7 @@ pub(super) fn reconcile(
             }
             Some(_) => {}
             None => {
-                let former = record.former_choice.as_ref();
+                let former = record.former_choice.as_deref();
                 let chosen = selector.and_then(|it| {
                     choose((it, mirror.flatten()), hardware, former, given, request, context).ok()
                 });
@@ -170,7 +170,7 @@ pub(super) fn consent(
     let notice = open.zip(host.hardware.as_ref()).and_then(|(approval, hardware)| {
         let given = Authorisation { basis: Basis::Consent, ..cover::grant(Some(editor), context) };
         let (selector, former) =
-            (selector(request, Some(approval), context)?, record.former_choice.as_ref());
+            (selector(request, Some(approval), context)?, record.former_choice.as_deref());
         // A consent is given before any disk is seen, and is for one.
         let mirror = mirror_selector(request, Some(approval), context).flatten();
         mirror

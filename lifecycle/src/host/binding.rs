@@ -150,7 +150,8 @@ pub(super) fn apply(
             Ok(Vec::new())
         }
         PoolEvent::Mended(machine) => {
-            record.binding = Some(Binding { last_repair: None, ..bound_to(record, &machine)? });
+            record.binding =
+                Some(Binding { last_repair: None, ..*bound_to(record, &machine)? }.into());
             Ok(Vec::new())
         }
         PoolEvent::Leave { machine, is_scale_down } => {
@@ -169,7 +170,7 @@ pub(super) fn apply(
                 .collect())
         }
         PoolEvent::Release(machine, parting) => {
-            release(bound_to(record, &machine)?, record, parting, now)
+            release(*bound_to(record, &machine)?, record, parting, now)
         }
     }
 }
@@ -239,7 +240,7 @@ fn bind(
             binding.pool, binding.profile
         ),
     };
-    (record.binding, record.released, record.node) = (Some(binding), None, None);
+    (record.binding, record.released, record.node) = (Some(binding.into()), None, None);
     Ok(Notice::normal("Bound", message))
 }
 
@@ -290,7 +291,7 @@ fn release(
 pub(super) fn stop_leaving(record: &mut Record, now: Timestamp) -> Vec<Notice> {
     let binding = record.binding.clone().filter(|binding| binding.leaving.is_some());
     binding
-        .and_then(|binding| release(binding, record, Parting::Abandoned, now).ok())
+        .and_then(|binding| release(*binding, record, Parting::Abandoned, now).ok())
         .unwrap_or_default()
 }
 

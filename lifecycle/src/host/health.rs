@@ -107,7 +107,8 @@ fn of_node(state: NodeState) -> (Health, String) {
 }
 
 fn of_resident(record: &Record) -> (Health, String) {
-    let Some(Resident { is_alive, report, known_disks, known_links }) = &record.resident else {
+    let Some(Resident { is_alive, report, known_disks, known_links }) = record.resident.as_deref()
+    else {
         let why =
             if record.is_restored { UNCONFIRMED } else { "its resident has not reported yet" };
         return (Health::Unknown, why.into());

@@ -51,7 +51,7 @@ pub(super) fn start(
     (host.record.released, host.record.resident, host.record.is_restored) = (None, None, false);
     let started =
         Install { id, callback_hash, stage_start_time: now, stage_update_time: now, ..ready };
-    host.record.life.edit(|install, _| *install = Some(started));
+    host.record.life.edit(|install, _| *install = Some(started.into()));
     Ok(Notice::normal("InstallStarted", message))
 }
 
@@ -78,7 +78,7 @@ pub(super) fn progress(
 /// Edits the latest install. Its first write spends the approval's authorisation.
 fn edit<T>(record: &mut Record, change: impl FnOnce(Option<&mut Install>) -> T) -> T {
     let was_running = record.running_install().is_some();
-    let outcome = record.life.edit(|install, _| change(install.as_mut()));
+    let outcome = record.life.edit(|install, _| change(install.as_deref_mut()));
     let has_written = record.install().is_some_and(|install| install.begun || install.is_written());
     if let Some(approval) = record.approval.as_mut().filter(|_| was_running && has_written) {
         approval.authorisation = None;

@@ -35,7 +35,7 @@ use muster_assisted_api::resources::{Agent, AgentStatus};
 use muster_assisted_api::rest::Stage;
 
 use crate::managers::Editor;
-use crate::{Approval, Context, PoolEvent, Record, Request, Resemblance, assess};
+use crate::{Context, PoolEvent, Record, Request, Resemblance, assess};
 
 /// All that is stored about a host, apart from the operator's request.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -365,7 +365,7 @@ fn enrol(
 /// Withdraws all leave to write from a record that comes from a backup: the operator may have done so since.
 pub fn restore(record: &mut Record, request: &Request, now: Timestamp) -> Vec<Notice> {
     if request.approved {
-        record.approval.get_or_insert_with(Approval::default);
+        record.approval.get_or_insert_default();
     }
     // A host that a pool has released may be bound again on the approval that it has.
     let is_unspent = record.can_spend(binding::effective(record, request).generation)

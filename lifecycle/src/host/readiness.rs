@@ -64,7 +64,7 @@ pub fn assess(host: &Host, request: &Request, context: &Context) -> Assessment {
     let mut waits = Vec::new();
     let mut wait = |kind, message: String| waits.push(Wait { kind, message });
 
-    let given = record.approval.as_ref().filter(|_| request.approved);
+    let given = record.approval.as_deref().filter(|_| request.approved);
     match given.map(|approval| &approval.suspended) {
         None => {
             wait(WaitKind::Approval, "the host is not approved; set spec.approved to true".into())
@@ -224,7 +224,7 @@ fn disks<'a>(
     context: &Context,
 ) -> Result<Vec<(&'a Disk, PinnedDisk)>, Rejection> {
     let record = &host.record;
-    let given = record.approval.as_ref();
+    let given = record.approval.as_deref();
     if given.is_some_and(|approval| approval.suspended.is_some()) {
         return Ok(Vec::new());
     }
@@ -236,7 +236,7 @@ fn disks<'a>(
             // An approval that is yet to come may be a deliberate one.
             let basis = if given.is_none() { Basis::Seen } else { Basis::Unseen };
             let (former, given) = (
-                record.former_choice.as_ref(),
+                record.former_choice.as_deref(),
                 Authorisation { basis, ..Authorisation::default() },
             );
             approval::choose((selector, mirror), hardware, former, given, request, context)?.0

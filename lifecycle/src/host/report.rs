@@ -97,7 +97,7 @@ pub fn status(agent: &Agent, host: Host, request: &Request, context: &Context) -
             .or(record.approved_disk())
             .or(record.install().map(|install| &install.disk))
             .map(|d| d.id.clone()),
-        validations_info,
+        validations_info: validations_info.into(),
         progress: spent.map(progress),
         debug_info: report.state(),
         conditions: conditions.finish(),

@@ -39,7 +39,7 @@ pub(super) fn is_outdated(record: &Record, target: &RolloutTarget) -> bool {
     let is_other = |it: &Binding| {
         it.profile != target.profile || (it.version.is_some() && it.version != target.version)
     };
-    record.binding.as_ref().is_some_and(is_other)
+    record.binding.as_deref().is_some_and(is_other)
         || record
             .bound_install()
             .is_some_and(|it| !target.checksums().contains(&&*it.image_checksum))

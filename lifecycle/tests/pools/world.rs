@@ -287,7 +287,7 @@ impl World {
             }
             self.hosts[index].disk = Some(System {
                 install: order.install_id.clone(),
-                binding,
+                binding: *binding,
                 image: install.image_checksum,
                 has_run: false,
             });

@@ -134,7 +134,7 @@ impl<K: Kind> Reflector<K> {
 pub(crate) trait Cache: Send + Sync + 'static {
     /// The uid of each object that it holds.
     fn known(&self) -> HashMap<Address, Option<String>>;
-    fn put(&self, object: Raw);
+    fn put(self: Arc<Self>, object: Raw);
     /// Forgets an object, unless another has taken its name since.
     fn remove(&self, address: &Address, uid: Option<&str>);
 }
@@ -144,7 +144,7 @@ impl<K: Kind> Cache for Reflector<K> {
         self.all().iter().map(|object| (address(&**object), object.uid())).collect()
     }
 
-    fn put(&self, raw: Raw) {
+    fn put(self: Arc<Self>, raw: Raw) {
         raw.read().into_iter().for_each(|object| self.apply(&address(&raw), &Event::Apply(object)));
     }
 
@@ -223,7 +223,7 @@ async fn fill(
             Event::Apply(object) | Event::InitApply(object) if k8s::is_restoring(&object) => {}
             Event::Apply(object) | Event::InitApply(object) => {
                 unlisted.remove(&address(&object));
-                cache.put(object);
+                Arc::clone(&cache).put(object);
             }
             Event::Delete(object) => cache.remove(&address(&object), object.meta().uid.as_deref()),
             Event::Init => {

@@ -131,8 +131,7 @@ impl Netboot {
         let platform = &self.hosts.platform;
         let (hosts, infra_envs) =
             (platform.bare_metal_hosts.by_key("", &mac_key(mac)), platform.infra_envs.all());
-        let agents =
-            Vec::from_iter(self.hosts.with_mac_anywhere(mac).iter().map(|slot| slot.agent()));
+        let agents = Vec::from_iter(self.hosts.with_mac("", mac).iter().map(|slot| slot.agent()));
         let claims = Claims {
             hosts: &Vec::from_iter(hosts.iter().map(Arc::as_ref)),
             agents: &Vec::from_iter(agents.iter().map(Arc::as_ref)),

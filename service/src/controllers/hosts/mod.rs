@@ -160,12 +160,7 @@ impl Hosts {
         })
     }
 
-    /// The hosts of every namespace that have a port with this address.
-    pub(crate) fn with_mac_anywhere(&self, mac: &str) -> Vec<Arc<Slot>> {
-        let found = lock(&self.registry).with_mac_anywhere(mac);
-        found.iter().filter_map(|address| self.get(address)).collect()
-    }
-
+    /// The hosts that have a port with this address. An empty namespace is all of them.
     pub(crate) fn with_mac(&self, namespace: &str, mac: &str) -> Vec<Arc<Slot>> {
         lock(&self.registry).with_facts(namespace, [(Identity::MAC, mac)].into_iter())
     }
@@ -223,6 +218,21 @@ impl Hosts {
         }
     }
 
+    /// The same for what the watch reports.
+    fn take_in(&self, raw: &Raw) {
+        let address = k8s::address(raw);
+        match self.get(&address) {
+            Some(slot) if slot.has_seen(raw) => return,
+            // An Agent that was recreated under the same name starts with no state.
+            Some(slot) if slot.agent().uid() != raw.uid() => {
+                self.remove(&address, slot.agent().metadata.uid.as_deref())
+            }
+            _ => {}
+        }
+        // A copy has no spare capacity, and thousands are kept.
+        raw.read::<Agent>().iter().for_each(|agent| self.learn(agent.clone()));
+    }
+
     fn pass_on(&self, news: Option<News>) -> bool {
         let Some(News { change, rivals }) = news else { return false };
         rivals.iter().for_each(|rival| self.schedule(rival));
@@ -246,17 +256,17 @@ impl Cache for Hosts {
         self.agents().iter().map(|agent| (k8s::address(&**agent), agent.uid())).collect()
     }
 
-    fn put(&self, raw: Raw) {
-        let address = k8s::address(&raw);
-        match self.get(&address) {
-            Some(slot) if slot.has_seen(&raw) => return,
-            // An Agent that was recreated under the same name starts with no state.
-            Some(slot) if slot.agent().uid() != raw.uid() => {
-                self.remove(&address, slot.agent().metadata.uid.as_deref())
+    fn put(self: Arc<Self>, raw: Raw) {
+        let is_busy = |slot: &Arc<Slot>| !slot.has_seen(&raw) && slot.turn.try_lock().is_err();
+        let own = self.get(&k8s::address(&raw)).filter(|slot| slot.agent().uid() == raw.uid());
+        let Some(slot) = own.filter(is_busy) else { return self.take_in(&raw) };
+        // Most likely this is the write under way, whose echo has overtaken its answer and need not be read.
+        tokio::spawn(async move {
+            let _turn = slot.turn.lock().await;
+            if !slot.is_closed() {
+                self.take_in(&raw);
             }
-            _ => {}
-        }
-        raw.read().into_iter().for_each(|agent| self.learn(agent));
+        });
     }
 
     fn remove(&self, address: &Address, uid: Option<&str>) {

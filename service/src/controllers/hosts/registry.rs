@@ -1,6 +1,7 @@
 //! The Agents in memory, with the indexes that requests need.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -30,12 +31,11 @@ pub(super) struct News {
 pub(super) struct Registry {
     slots: HashMap<Address, Arc<Slot>>,
     pub(super) names: Writer<AgentName>,
-    by_key_hash: HashMap<String, Address>,
+    by_key_hash: HashMap<Box<str>, Arc<Slot>>,
     /// Hosts that are approved or installed.
     by_hostname: Index<String>,
-    by_fact: Index<String>,
-    /// Across namespaces.
-    by_mac: Index<Address>,
+    /// Across namespaces. Every host has several, so these share its slot where an `Index` would copy its address.
+    by_fact: HashMap<Box<str>, Vec<Arc<Slot>>>,
     /// By InfraEnv. A name stands here from just before its Agent is made.
     unapproved: Index<String>,
     installing: BTreeSet<Address>,
@@ -51,23 +51,19 @@ impl Registry {
     }
 
     pub(super) fn by_key_hash(&self, key_hash: &str) -> Option<Arc<Slot>> {
-        self.get(self.by_key_hash.get(key_hash)?)
+        self.by_key_hash.get(key_hash).cloned()
     }
 
-    /// The hosts of every namespace that have a port with this address.
-    pub(super) fn with_mac_anywhere(&self, mac: &str) -> Vec<Address> {
-        self.by_mac.get("", mac).cloned().collect()
-    }
-
-    /// The hosts that have any of `facts`.
+    /// The hosts that have any of `facts`, in order. An empty namespace is all of them.
     pub(super) fn with_facts<'a>(
         &self,
         namespace: &str,
         facts: impl Iterator<Item = (&'static str, &'a str)>,
     ) -> Vec<Arc<Slot>> {
-        let names: BTreeSet<_> =
-            facts.flat_map(|fact| self.by_fact.get(namespace, &fact_key(fact))).collect();
-        names.into_iter().filter_map(|name| self.get(&(namespace.into(), name.clone()))).collect()
+        let found = facts.filter_map(|fact| self.by_fact.get(&*fact_key(fact))).flatten();
+        let found = found.filter(|slot| namespace.is_empty() || slot.address.0 == namespace);
+        let distinct: BTreeMap<_, _> = found.map(|slot| (&slot.address, slot)).collect();
+        distinct.into_values().cloned().collect()
     }
 
     pub(super) fn slots(&self) -> impl Iterator<Item = &Arc<Slot>> {
@@ -124,7 +120,7 @@ impl Registry {
                 (slot, None)
             }
         };
-        let rivals = self.reindex(&address, old.as_deref(), Some(&agent));
+        let rivals = self.reindex(&slot, old.as_deref(), Some(&agent));
         (slot, Some(News { change: Change { old, new: Some(agent) }, rivals }))
     }
 
@@ -134,23 +130,19 @@ impl Registry {
         self.slots.remove(address);
         self.names.apply_watcher_event(&Event::Delete(name_of(address)));
         slot.close();
-        let rivals = self.reindex(address, Some(&slot.agent()), None);
+        let rivals = self.reindex(&slot, Some(&slot.agent()), None);
         Some(News { change: Change { old: Some(slot.agent()), new: None }, rivals })
     }
 
     fn reindex(
         &mut self,
-        address: &Address,
+        slot: &Arc<Slot>,
         old: Option<&Agent>,
         new: Option<&Agent>,
     ) -> Vec<Arc<Slot>> {
-        if let Some(key_hash) =
-            old.and_then(key_hash).filter(|hash| self.by_key_hash.get(*hash) == Some(address))
-        {
-            self.by_key_hash.remove(key_hash);
-        }
-        if let Some(key_hash) = new.and_then(key_hash) {
-            self.by_key_hash.insert(key_hash.into(), address.clone());
+        let address = &slot.address;
+        if old.and_then(Agent::enrolment) != new.and_then(Agent::enrolment) {
+            self.reindex_enrolment(slot, old, new);
         }
         if new.and_then(|agent| agent.record()?.running_install()).is_some() {
             self.installing.insert(address.clone());
@@ -160,10 +152,6 @@ impl Registry {
         let both = |keys: fn(&Agent) -> Vec<String>| {
             [old, new].map(|agent| agent.map(keys).unwrap_or_default())
         };
-        let [before, after] = both(facts);
-        self.by_fact.shift(&address.0, &address.1, &before, &after);
-        let [before, after] = both(macs);
-        self.by_mac.shift("", address, &before, &after);
         let [before, after] = both(unapproved_in);
         self.unapproved.shift(&address.0, &address.1, &before, &after);
         let [before, after] = both(claimed_hostnames);
@@ -178,6 +166,29 @@ impl Registry {
             self.get(&(namespace.clone(), sole.clone()))
         };
         before.iter().chain(&after).filter(|_| before != after).filter_map(sole_rival).collect()
+    }
+
+    fn reindex_enrolment(&mut self, slot: &Arc<Slot>, old: Option<&Agent>, new: Option<&Agent>) {
+        let is_own = |other: &Arc<Slot>| Arc::ptr_eq(slot, other);
+        if let Some(key_hash) = old.and_then(key_hash)
+            && self.by_key_hash.get(key_hash).is_some_and(is_own)
+        {
+            self.by_key_hash.remove(key_hash);
+        }
+        self.by_key_hash.extend(new.and_then(key_hash).map(|it| (it.into(), Arc::clone(slot))));
+        for fact in old.into_iter().flat_map(facts) {
+            let Entry::Occupied(mut slots) = self.by_fact.entry(fact) else { continue };
+            slots.get_mut().retain(|other| !is_own(other));
+            if slots.get().is_empty() {
+                slots.remove();
+            }
+        }
+        for fact in new.into_iter().flat_map(facts) {
+            self.by_fact
+                .entry(fact)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(Arc::clone(slot));
+        }
     }
 }
 
@@ -200,16 +211,12 @@ fn unapproved_in(agent: &Agent) -> Vec<String> {
         .collect()
 }
 
-fn macs(agent: &Agent) -> Vec<String> {
-    agent.enrolment().map(|it| it.identity.mac_addresses.clone()).unwrap_or_default()
-}
-
-fn facts(agent: &Agent) -> Vec<String> {
+fn facts(agent: &Agent) -> Vec<Box<str>> {
     let Some(enrolment) = agent.enrolment() else { return Vec::new() };
     let booted_by = enrolment.booted_by.iter().map(|it| (BOOTED_BY, it.bare_metal_host.as_str()));
     enrolment.identity.facts().chain(booted_by).map(fact_key).collect()
 }
 
-fn fact_key((name, fact): (&str, &str)) -> String {
-    format!("{name} {}", fact.to_ascii_lowercase())
+fn fact_key((name, fact): (&str, &str)) -> Box<str> {
+    [name, " ", &fact.to_ascii_lowercase()].concat().into()
 }

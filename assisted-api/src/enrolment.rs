@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::identity::Identity;
+use crate::shared::Shared;
 
 /// Who holds a record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,7 +24,8 @@ pub struct Enrolment {
     /// The agent's name and version.
     pub agent_version: String,
     /// The step types that the agent can run, and the later additions to them that it knows.
-    pub steps: Vec<String>,
+    #[cfg_attr(feature = "resources", schemars(with = "Vec<String>"))]
+    pub steps: Shared<Vec<String>>,
 }
 
 /// The BMC that was given an ISO.

@@ -34,6 +34,12 @@ impl<T: Any + Send + Sync + PartialEq> From<T> for Shared<T> {
     }
 }
 
+impl<T: Any + Send + Sync + PartialEq> FromIterator<T> for Shared<Vec<T>> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Vec::from_iter(items).into()
+    }
+}
+
 impl<T> Deref for Shared<T> {
     type Target = T;
 

@@ -60,7 +60,7 @@ pub struct AgentSpec {
     pub installation_disk_path: Option<String>,
     /// Describes the disk, where none is named. Without it, the profile's hints.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub root_device_hints: Option<RootDeviceHints>,
+    pub root_device_hints: Option<Box<RootDeviceHints>>,
     /// The chosen disk's `contents.fingerprint`. The disk is written only while it has this one, and with it an
     /// approval from a manifest covers a disk that is not blank.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -65,7 +65,9 @@ pub fn try_binding(
             (context.to_mut().connected, context.to_mut().static_network) = (true, None);
             let steps = [step::IMAGE_FILES, step::KEEP_PARTITIONS, step::KEPT_ROUTE, step::MIRROR]
                 .map(String::from);
-            record.enrolment.iter_mut().for_each(|it| it.steps.extend(steps.clone()));
+            if let Some(enrolment) = &mut record.enrolment {
+                enrolment.steps = [&enrolment.steps[..], &steps].concat().into();
+            }
             record.inventory_is_current = true;
             record.life.edit(|install, _| {
                 install.iter_mut().for_each(|it| it.returned_to_iso = it.is_written())

@@ -126,7 +126,7 @@ impl Request {
             role: spec.role.clone(),
             hostname: given(&spec.hostname).unwrap_or_default(),
             disk: spec.disk().into(),
-            hints: spec.root_device_hints.clone().unwrap_or_default(),
+            hints: spec.root_device_hints.as_deref().cloned().unwrap_or_default(),
             fingerprint: given(&spec.disk_fingerprint).map(|text| text.trim().into()),
             mirror: given(&spec.mirror_disk).unwrap_or_default(),
             mirror_fingerprint: given(&spec.mirror_disk_fingerprint).map(|text| text.trim().into()),

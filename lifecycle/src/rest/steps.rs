@@ -2,6 +2,7 @@
 
 use kube::ResourceExt;
 use muster_assisted_api::config::Secret;
+use muster_assisted_api::hardware::Hardware;
 use muster_assisted_api::inventory::Inventory;
 use muster_assisted_api::resources::Agent;
 use muster_assisted_api::rest::{StatusLine, Step, StepReply, step};
@@ -58,7 +59,12 @@ pub fn event(reply: StepReply) -> Result<Event, EditError> {
             .map_err(|why| EditError::Invalid(format!("the output is not valid: {why}")))
     }
     Ok(match (reply.step_type.as_str(), reply.exit_code) {
-        (step::INVENTORY, 0) => Event::Inventory(Box::new(output::<Inventory>(&reply)?.into())),
+        (step::INVENTORY, 0) => {
+            let mut hardware = Hardware::from(output::<Inventory>(&reply)?);
+            // Thousands may wait for their turn at once.
+            hardware.disks.shrink_to_fit();
+            Event::Inventory(hardware.into())
+        }
         (step::ERASE, 0) => Event::Erased { outcome: Ok(output(&reply)?), step_id: reply.step_id },
         (step::ERASE, _) => Event::Erased { outcome: Err(reply.error), step_id: reply.step_id },
         (step::REACH, 0) => Event::Checked { step_id: reply.step_id, failure: String::new() },

@@ -11,7 +11,7 @@ use crate::world::World;
 fn enrolment(uuid: &str, macs: &[&str]) -> Enrolment {
     let mac_addresses = macs.iter().map(|mac| mac.to_string()).collect();
     let identity = Identity { system_uuid: uuid.into(), mac_addresses, ..Identity::default() };
-    Enrolment { identity, steps: vec![step::INSTALL.into()], ..Enrolment::default() }
+    Enrolment { identity, steps: vec![step::INSTALL.to_owned()].into(), ..Enrolment::default() }
 }
 
 fn enrolled(macs: &[&str]) -> World {

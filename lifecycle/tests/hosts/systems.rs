@@ -141,6 +141,7 @@ fn an_agent_that_would_pass_over_kernel_arguments_is_held() {
     world.profile().has_kernel_arguments = true;
     world
         .assert_waits("too old to set the profile's kernel arguments; boot it from a new download");
-    world.host.record.enrolment.as_mut().unwrap().steps.push(step::IMAGE_FILES.into());
+    let steps = &mut world.host.record.enrolment.as_mut().unwrap().steps;
+    *steps = [&steps[..], &[step::IMAGE_FILES.into()]].concat().into();
     assert_eq!(world.run(), ["A"]);
 }

@@ -198,7 +198,7 @@ impl World {
         self.power(index, false);
         (self.hosts[index].is_on, self.hosts[index].runs_iso) = (true, true);
         let enrolment = Enrolment {
-            steps: vec![step::INSTALL.into(), step::KEPT_ROUTE.into()],
+            steps: [step::INSTALL, step::KEPT_ROUTE].into_iter().map(String::from).collect(),
             ..Enrolment::default()
         };
         self.send(index, Event::Enrolled { enrolment, collides_with: None, is_twin: false });

@@ -55,6 +55,11 @@ impl Caller {
         self.path.get(part).map_or("", String::as_str)
     }
 
+    /// Lets go of what a held request need not keep.
+    pub(super) fn without_path(self) -> Self {
+        Self { path: HashMap::new(), ..self }
+    }
+
     pub(super) async fn report(&self, event: Event) -> Result<(), ApiError> {
         let _turn = self.hosts.reports.acquire().await;
         let holder = Holder::Key(Some(self.key_hash.clone()));

@@ -12,7 +12,7 @@ use super::poll::until_news;
 use crate::api::held::hold;
 
 pub(super) async fn poll(caller: Caller, headers: HeaderMap) -> Response {
-    let probes = caller.hosts.hold_poll(&caller.slot);
+    let (probes, caller) = (caller.hosts.hold_poll(&caller.slot), caller.without_path());
     let running = caller::text(&headers, header::RUNNING).to_owned();
     let known_tag = caller::text(&headers, header::STATUS_TAG).to_owned();
     hold(async move {
@@ -28,7 +28,7 @@ pub(super) async fn poll(caller: Caller, headers: HeaderMap) -> Response {
 }
 
 pub(super) async fn reply(caller: Caller, body: Body) -> Result<Response, ApiError> {
-    let event = event(error::parse(body)?)?;
+    let (event, caller) = (event(error::parse(body)?)?, caller.without_path());
     Ok(hold(async move { caller.report(event).await.map(|()| StatusCode::NO_CONTENT) }))
 }
 

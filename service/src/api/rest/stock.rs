@@ -68,7 +68,7 @@ pub(super) fn enrolment(
         token: token.into(),
         key_hash,
         agent_version: plain(&registration.discovery_agent_version),
-        steps: vec![step::INVENTORY.into()],
+        steps: vec![step::INVENTORY.to_owned()].into(),
         ..Enrolment::default()
     })
 }

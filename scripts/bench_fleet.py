@@ -5,10 +5,12 @@ import os
 import random
 import re
 import resource
+import shutil
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,11 +33,14 @@ from bench_site import (
 # Two polls, so that every host's is renewed within it.
 WAITING_SECONDS = 50
 APPROVALS = 200
+# The same hosts for both services.
+AGENT = shutil.which("muster-agent")
 
 
 @dataclass
 class Figures:
     idle_mib: float
+    idle_data_mib: float
     early_peak_mib: float
     loaded_mib: float
     enrolment_seconds: float
@@ -109,10 +114,10 @@ def measure(hosts: int, on_cluster: bool) -> Figures:
         make_infra_env(stack)
         Path("config.json").write_text(run("muster infraenv config lab -n lab"))
         time.sleep(15)
-        idle, early_peak = mib(pid, "VmRSS"), mib(pid, "VmHWM")
+        idle, idle_data, early_peak = (mib(pid, field) for field in ("VmRSS", "RssAnon", "VmHWM"))
 
         ask, start, cpu = service.connect(), time.monotonic(), cpu_seconds(pid)
-        stack.enter_context(daemon(f"muster-agent simulate --config config.json --hosts {hosts}", "hosts.log"))
+        stack.enter_context(daemon(f"{AGENT} simulate --config config.json --hosts {hosts}", "hosts.log"))
         wait_for(lambda: f'muster_hosts{{state="known-unbound"}} {hosts}\n' in ask("/metrics").read().decode(), 0.2)
         enrolment, enrolment_cpu = time.monotonic() - start, cpu_seconds(pid) - cpu
 
@@ -124,7 +129,7 @@ def measure(hosts: int, on_cluster: bool) -> Figures:
         size = len(json.dumps(json.load(api.connect()(f"{AGENTS}?limit=1"))["items"][0], separators=(",", ":")))
         delays = approval_delays(api)
         delay = delays[len(delays) * 99 // 100 - 1]
-        return Figures(idle, early_peak, mib(pid, "VmHWM"), enrolment, enrolment_cpu, waiting, writes, delay, size)
+        return Figures(idle, idle_data, early_peak, mib(pid, "VmHWM"), enrolment, enrolment_cpu, waiting, writes, delay, size)
 
 
 def syncs_per_second() -> float:
@@ -143,22 +148,27 @@ def main() -> None:
     # Each host is an open file of the service. The table says how many there were.
     count = min(1000 if on_cluster else 20000 if is_large else 5000, resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 200)
     floor, many = syncs_per_second(), measure(count, on_cluster)
-    rate, is_usual = count / many.enrolment_seconds, not sys.argv[1:]
+    os.environ["PATH"] = f"{os.environ['MUSTER_RELEASED_PROGRAMS']}:{os.environ['PATH']}"
+    released, is_usual = measure(count, on_cluster), not sys.argv[1:]
     # A negative target is a least value, and None is none.
-    rows = [
-        ("Idle, in MiB", many.idle_mib, 30 if is_usual else None),
-        (f"{count} hosts, in MiB", many.loaded_mib, 170 if is_usual else None),
-        (f"{count} waiting hosts, in cores", many.waiting_cores, 0.1 if is_usual else None),
-        (f"Their writes to the store in {WAITING_SECONDS} s", many.waiting_writes, None if on_cluster else 0),
-        ("Enrolment with inventory, in hosts a second", rate, -1000 if is_usual else -100 if on_cluster else None),
-        ("The service's CPU for one enrolment, in ms", many.enrolment_cpu / count * 1000, 1 if is_usual else None),
-        ("From the patch to the host acting, 99th percentile, in ms", many.approval_seconds * 1000, None if on_cluster else 50),
+    rows: list[tuple[str, Callable[[Figures], float], float | None]] = [
+        ("Idle, in MiB", lambda it: it.idle_mib, 30 if is_usual else None),
+        ("Of that, not pages of programs", lambda it: it.idle_data_mib, None),
+        (f"{count} hosts, in MiB", lambda it: it.loaded_mib, 170 if is_usual else None),
+        (f"{count} waiting hosts, in cores", lambda it: it.waiting_cores, 0.1 if is_usual else None),
+        (f"Their writes to the store in {WAITING_SECONDS} s", lambda it: it.waiting_writes, None if on_cluster else 0),
+        ("Enrolments a second", lambda it: count / it.enrolment_seconds, -1000 if is_usual else -100 if on_cluster else None),
+        ("The service's CPU for one enrolment, in ms", lambda it: it.enrolment_cpu / count * 1000, 1 if is_usual else None),
+        ("From the patch to the host acting, 99th percentile, in ms", lambda it: it.approval_seconds * 1000, None if on_cluster else 50),
     ]
-    print("| Measure | Muster | Target |\n|---|---|---|")
-    for name, value, bar in rows:
+    print("| Measure | Muster | The release | Ratio | Target |\n|---|---|---|---|---|")
+    for name, read, bar in rows:
+        value, before = read(many), read(released)
+        ratio = f"{value / before:.2f}" if before else ""
         verdict = "" if bar is None else f"{abs(bar)}, {'met' if (value >= -bar if bar < 0 else value <= bar) else 'missed'}"
-        print(f"| {name} | {value:.4g} | {verdict} |")
-    print(f"\nAn Agent is {many.agent_bytes} bytes of JSON.")
+        print(f"| {name} | {value:.4g} | {before:.4g} | {ratio} | {verdict} |")
+    rate = count / many.enrolment_seconds
+    print(f"\nAn Agent is {many.agent_bytes} bytes of JSON, and {released.agent_bytes} in the release.")
     print(f"Before the first host, memory peaks at {many.early_peak_mib:.1f} MiB, while the profile's image is repacked.")
     print(f"The disk takes {floor:.0f} lone syncs a second; the enrolment rate is {rate / floor:.2f} times that.")
 

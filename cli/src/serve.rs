@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use muster_assisted_api::quantity;
@@ -130,8 +131,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
     // Every waiting host holds a connection, and the usual soft limit is 1,024 files.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    // By default the allocator gives memory back only later, and only while it is in use.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    tokio::spawn(return_free_memory());
     muster_service::serve(options, stop_signal()?).await
 }
 
@@ -144,4 +144,12 @@ pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
+}
+
+/// The allocator gives memory back only while it is being used, so an idle service would keep what a burst took.
+async fn return_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        mimalloc::collect(true);
+    }
 }

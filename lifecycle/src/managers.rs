@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
+use muster_assisted_api::resources::Agent;
 use muster_assisted_api::text;
 use serde_json::Value;
 
@@ -114,8 +115,10 @@ pub fn of_annotation(metadata: &ObjectMeta, key: &str) -> Option<Editor> {
 }
 
 /// Drops what tells of neither the spec nor an annotation, which is a fifth of an Agent in memory.
-pub fn keep_only_editors(metadata: &mut ObjectMeta) {
-    let Some(entries) = &mut metadata.managed_fields else { return };
+pub fn keep_only_editors(agent: &mut Agent) {
+    let Some(entries) = &mut agent.metadata.managed_fields else { return };
+    // Of the fields that an enrolment sets, only an approval is asked after.
+    entries.retain(|entry| agent.spec.approved || entry.manager.as_deref() != Some(ENROLMENT));
     entries.retain_mut(|entry| {
         let Some(fields) = entry.fields_v1.as_mut().and_then(|it| it.0.as_object_mut()) else {
             return false;

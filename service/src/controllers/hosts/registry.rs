@@ -105,7 +105,7 @@ impl Registry {
 
     /// Takes in `agent`, unless a newer one is known: our own writes come back before the watch reports them.
     pub(super) fn put(&mut self, mut agent: Agent) -> (Arc<Slot>, Option<News>) {
-        muster_lifecycle::managers::keep_only_editors(&mut agent.metadata);
+        muster_lifecycle::managers::keep_only_editors(&mut agent);
         let (address, agent) = (address(&agent), Arc::new(agent));
         let (slot, old) = match self.get(&address) {
             Some(slot) if slot.has_seen(&*agent) => return (slot, None),

@@ -187,6 +187,7 @@ pub fn load_from(folder: &Path) -> anyhow::Result<()> {
 
 async fn load_for_kexec(connection: &mut Connection<'_>, arguments: &str) -> anyhow::Result<()> {
     // It must be new and private: any user can make a folder there, and the initrd holds the InfraEnv's token.
+    let _ = fs::remove_dir_all(SCRATCH);
     let made = fs::DirBuilder::new().mode(0o700).create(SCRATCH);
     made.with_context(|| format!("cannot create {SCRATCH}"))?;
     for name in ["vmlinuz", "initrd"] {

@@ -28,6 +28,7 @@ With a FOLDER in place of /etc/muster/service, it only carries a hosted cluster'
 
 Options:
       --load-for-takeover  Load the discovery image in the current folder for kexec, for the takeover script
+      --unload             Unload it again, if the takeover cannot go on
   -h, --help               Print help
   -V, --version            Print version";
 
@@ -60,6 +61,7 @@ async fn main() {
 fn run_option(option: &str) -> anyhow::Result<()> {
     match option {
         "--load-for-takeover" => discovery::load_from(".".as_ref())?,
+        "--unload" => discovery::unload(),
         "-h" | "--help" => println!("{USAGE}"),
         "-V" | "--version" => println!("muster-resident {}", env!("CARGO_PKG_VERSION")),
         _ => anyhow::bail!("there is no option {option}\n\n{USAGE}"),

@@ -117,7 +117,11 @@ main() {
     why=$(./muster-resident --load-for-takeover 2>&1) ||
         refuse "kexec cannot load the image: $why. Under Secure Boot, only Debian trusts its kernel; boot the ISO, or by the network"
     echo "It now restarts into the discovery image, and will appear in \`muster host list\`."
-    systemctl kexec --no-block
+    systemctl kexec --no-block || {
+        # The system's own next reboot might start a kernel that stays loaded.
+        ./muster-resident --unload
+        refuse "systemd does not restart the machine; see what it has said above"
+    }
 }
 
 # Last, so that a copy that was cut short does nothing.

@@ -50,6 +50,7 @@ fn a_running_debian_is_taken_over_with_its_address_and_reinstalled() {
         ("sudo sh takeover.sh".into(), "no terminal"),
         (answered("other"), "not its name"),
         ("sed 's,/images/,&0,' takeover.sh | sudo sh -s -- --yes".into(), "cannot fetch"),
+        ("sed 's,systemctl kexec,false,' takeover.sh | sudo sh -s -- --yes".into(), "not restart"),
     ] {
         let refusal = vm.ssh("debian", &command).fail();
         assert!(refusal.contains(cause), "{refusal}");

@@ -42,7 +42,7 @@ async fn reconcile(hosts: Arc<Hosts>, object: Arc<AgentClassification>) -> kube:
     else {
         return Ok(Action::requeue(PAUSE));
     };
-    k8s::store_status(&api, &*object, object.status.as_ref(), &status).await?;
+    k8s::store_status(&hosts.platform.client, &*object, &status).await?;
     tokio::time::sleep(PAUSE).await;
     // A query that fails can turn out too costly with no change of a label.
     Ok(if status.error_count > 0 { Action::requeue(RETRY) } else { Action::await_change() })

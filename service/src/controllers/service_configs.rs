@@ -21,9 +21,8 @@ async fn reconcile(
 ) -> kube::Result<Action> {
     if platform.replicas.is_leader() {
         let api = Api::all(platform.client.clone());
-        k8s::store_status(&api, &*object, object.status.as_ref(), &status(&object, k8s::now()))
-            .await?;
-        k8s::drop_upstreams_finalizers(&api, &object).await?;
+        k8s::store_status(&platform.client, &*object, &status(&object, k8s::now())).await?;
+        k8s::drop_upstreams_finalizers(&api, &*object).await?;
     }
     Ok(Action::await_change())
 }

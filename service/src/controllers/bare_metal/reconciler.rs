@@ -315,9 +315,9 @@ impl BareMetalHostReconciler {
 
     /// Stores the status even if it is unchanged, which proves that the object is as it was read.
     async fn write(&mut self) -> kube::Result<()> {
-        let stored = self.object.status.as_ref();
-        self.object =
-            Arc::new(k8s::patch_status(&self.api, &self.object, stored, &self.status).await?);
+        self.object = Arc::new(
+            k8s::patch_status(&self.hosts.platform.client, &*self.object, &self.status).await?,
+        );
         Ok(())
     }
 }

@@ -104,10 +104,7 @@ impl Hosts {
         if lock(&slot.presence).needs_probe(newcomer, asked) {
             let mut status = agent.status.clone().unwrap_or_default();
             status.presence.probes += 1;
-            self.learn(
-                k8s::patch_status(&self.api(&agent), &agent, agent.status.as_ref(), &status)
-                    .await?,
-            );
+            self.learn(k8s::patch_status(&self.platform.client, &*agent, &status).await?);
             lock(&slot.presence).note_probe(newcomer, asked, Instant::now());
         }
         Ok(())

@@ -227,9 +227,8 @@ impl Hosts {
         if agent.status.as_ref() != Some(&status) || !notices.is_empty() {
             self.platform.audit(audit::of_disks(agent, &status.record, Timestamp::now())).await?;
             slot.queue(&mut status.notices, notices.iter().map(k8s::stamp));
-            let (client, stored) = (&self.platform.client, agent.status.as_ref());
             self.remember_written(Agent {
-                metadata: k8s::write_status(client, agent, stored, &status).await?,
+                metadata: k8s::write_status(&self.platform.client, agent, &status).await?,
                 spec: agent.spec.clone(),
                 // A copy has no spare capacity, and thousands are kept.
                 status: Some(status.clone()),

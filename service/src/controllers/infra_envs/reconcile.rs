@@ -44,7 +44,7 @@ impl InfraEnvs {
         };
         let status = status(&object, served.as_ref().map_err(String::as_str), k8s::now());
         let before = object.status.as_ref();
-        if is_leader && k8s::store_status(&api, &*object, before, &status).await? {
+        if is_leader && k8s::store_status(client, &*object, &status).await? {
             let notices = before.into_iter().flat_map(|before| notices(before, &status));
             notices.for_each(|notice| k8s::publish(client, &*object, notice));
         }

@@ -71,7 +71,7 @@ impl Pools {
                 let mut status = plan.pools.remove(&name).unwrap_or_default();
                 status.last_scale_time = Some(k8s::now());
                 let stamped =
-                    k8s::patch_status(&api, pool, pool.status.as_ref(), &status).await?;
+                    k8s::patch_status(client, pool, &status).await?;
                 let patch = json!({"metadata": {"resourceVersion": stamped.resource_version()}, "spec": {"replicas": replicas}});
                 api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
                 let message = format!(

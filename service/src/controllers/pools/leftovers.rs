@@ -99,13 +99,7 @@ impl Pools {
             return Ok(Action::requeue(RETRY));
         }
         self.delete_machines(&pool).await?;
-        k8s::store_status(
-            &k8s::namespaced_api(client, &*pool),
-            &*pool,
-            pool.status.as_ref(),
-            &status,
-        )
-        .await?;
+        k8s::store_status(client, &*pool, &status).await?;
         Ok(Action::await_change())
     }
 

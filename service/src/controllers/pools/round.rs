@@ -121,31 +121,17 @@ impl Pools {
         mut plan: PoolsPlan,
     ) -> kube::Result<bool> {
         let (client, cluster) = (&self.hosts.platform.client, &*view.cluster);
-        let api = k8s::namespaced_api(client, cluster);
-        let has_news =
-            k8s::store_status(&api, cluster, cluster.status.as_ref(), &plan.cluster).await?;
+        let has_news = k8s::store_status(client, cluster, &plan.cluster).await?;
         self.tell_of_cluster(cluster, &plan);
         for machine in &view.machines {
             if let Some(status) = plan.machines.get(&machine.name_any()) {
-                k8s::store_status(
-                    &k8s::namespaced_api(client, machine),
-                    machine,
-                    machine.status.as_ref(),
-                    status,
-                )
-                .await?;
+                k8s::store_status(client, machine, status).await?;
             }
         }
         let has_acted = self.act(view, workload, &mut plan).await;
         for pool in &view.pools {
             if let Some(status) = plan.pools.get(&pool.name_any()) {
-                k8s::store_status(
-                    &k8s::namespaced_api(client, pool),
-                    pool,
-                    pool.status.as_ref(),
-                    status,
-                )
-                .await?;
+                k8s::store_status(client, pool, status).await?;
                 pools::notices(pool, status)
                     .into_iter()
                     .for_each(|notice| k8s::publish(client, pool, notice));
@@ -159,13 +145,11 @@ impl Pools {
         let client = &self.hosts.platform.client;
         let (new_id, mut has_given) = (|| Uuid::new_v4().to_string(), false);
         if let Some(status) = pools::fresh_start(object, new_id) {
-            let api = k8s::namespaced_api(client, object);
-            has_given = k8s::store_status(&api, object, object.status.as_ref(), &status).await?;
+            has_given = k8s::store_status(client, object, &status).await?;
         }
         for pool in pools.iter().filter(|pool| pool.id().is_empty()) {
             let status = NodePoolStatus { id: new_id(), ..pool.status.clone().unwrap_or_default() };
-            let api = k8s::namespaced_api(client, pool);
-            has_given |= k8s::store_status(&api, pool, pool.status.as_ref(), &status).await?;
+            has_given |= k8s::store_status(client, pool, &status).await?;
         }
         Ok(has_given)
     }

@@ -66,8 +66,7 @@ impl Profiles {
             outcomes.push((listed, outcome));
         }
         let status = status(&object, outcomes, k8s::now());
-        let api = k8s::namespaced_api(&self.platform.client, &*object);
-        k8s::store_status(&api, &*object, object.status.as_ref(), &status).await?;
+        k8s::store_status(&self.platform.client, &*object, &status).await?;
         Ok(Action::requeue(pause))
     }
 

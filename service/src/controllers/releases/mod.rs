@@ -164,7 +164,7 @@ impl Releases {
         let stored = api.get(&object.name_any()).await?;
         if stored.uid() == object.uid() {
             let status = release::status(object, outcome, k8s::now());
-            k8s::store_status(&api, &stored, stored.status.as_ref(), &status).await?;
+            k8s::store_status(&self.platform.client, &stored, &status).await?;
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Merge patches that hold only what has changed.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::core::Request;
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::core::object::HasStatus;
+use kube::{Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -43,19 +43,29 @@ pub fn merge_patch(old: &Value, new: Value) -> Value {
     Difference::between(&old.to_string(), &new.to_string()).map_or(new, |changes| json!(changes))
 }
 
-/// Sends the patch from `stored` to `next`, which applies only to this version of `object`, and reads the answer as `T`.
-async fn send_status<K: Resource<DynamicType = ()>, S: Serialize, T: DeserializeOwned>(
+/// A kind whose status can be written.
+pub(crate) trait Reported:
+    Resource<DynamicType = ()> + HasStatus<Status: Serialize + PartialEq> + DeserializeOwned
+{
+}
+
+impl<K> Reported for K where
+    K: Resource<DynamicType = ()> + HasStatus<Status: Serialize + PartialEq> + DeserializeOwned
+{
+}
+
+/// Sends the patch to the status `next`, which applies only to this version of `object`, and reads the answer as `T`.
+async fn send_status<K: Reported, T: DeserializeOwned>(
     client: &Client,
     object: &K,
-    stored: Option<&S>,
-    next: &S,
+    next: &K::Status,
 ) -> kube::Result<T> {
     #[derive(Debug, Serialize)]
     struct StatusPatch<'a> {
         metadata: Value,
         status: Option<Difference<'a>>,
     }
-    let old = stored.map_or_else(|| Ok("{}".into()), serde_json::to_string);
+    let old = object.status().map_or_else(|| Ok("{}".into()), serde_json::to_string);
     let (old, new) = old
         .and_then(|old| Ok((old, serde_json::to_string(next)?)))
         .map_err(kube::Error::SerdeError)?;
@@ -74,34 +84,24 @@ fn requests<K: Resource<DynamicType = ()>>(object: &K) -> Request {
 }
 
 /// Stores `next` as the status of `object`, unless that has changed since it was read.
-pub(crate) async fn patch_status<K, S>(
-    api: &Api<K>,
+pub(crate) async fn patch_status<K: Reported>(
+    client: &Client,
     object: &K,
-    stored: Option<&S>,
-    next: &S,
-) -> kube::Result<K>
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
-    S: Serialize,
-{
-    send_status(&api.clone().into_client(), object, stored, next).await
+    next: &K::Status,
+) -> kube::Result<K> {
+    send_status(client, object, next).await
 }
 
 /// Stores a status if it is new, and says whether it was.
-pub(crate) async fn store_status<K, S>(
-    api: &Api<K>,
+pub(crate) async fn store_status<K: Reported>(
+    client: &Client,
     object: &K,
-    stored: Option<&S>,
-    next: &S,
-) -> kube::Result<bool>
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
-    S: Serialize + PartialEq,
-{
-    if stored == Some(next) {
+    next: &K::Status,
+) -> kube::Result<bool> {
+    if object.status() == Some(next) {
         Ok(false)
     } else {
-        patch_status(api, object, stored, next).await.map(|_| true)
+        write_status(client, object, next).await.map(|_| true)
     }
 }
 
@@ -126,13 +126,12 @@ impl Written {
 }
 
 /// As [`patch_status`], but gives only the new metadata.
-pub(crate) async fn write_status<K: Resource<DynamicType = ()>, S: Serialize>(
+pub(crate) async fn write_status<K: Reported>(
     client: &Client,
     object: &K,
-    stored: Option<&S>,
-    next: &S,
+    next: &K::Status,
 ) -> kube::Result<ObjectMeta> {
-    let written: Written = send_status(client, object, stored, next).await?;
+    let written: Written = send_status(client, object, next).await?;
     Ok(written.after(object.meta()))
 }
 

@@ -30,8 +30,8 @@ pub(crate) async fn suspend_if_copied(folder: &DataDir, client: &Client) -> anyh
             let mut status = agent.status.clone().unwrap_or_default();
             let notices =
                 lifecycle::restore(&mut status.record, &lifecycle::Request::of(&agent), k8s::now());
-            let api = k8s::namespaced_api(client, &agent);
-            k8s::store_status(&api, &agent, agent.status.as_ref(), &status).await?;
+            let api: Api<Agent> = k8s::namespaced_api(client, &agent);
+            k8s::store_status(client, &agent, &status).await?;
             if agent.spec.recall.is_some() {
                 api.patch(
                     &agent.name_any(),
@@ -44,13 +44,7 @@ pub(crate) async fn suspend_if_copied(folder: &DataDir, client: &Client) -> anyh
         }
         for pool in Api::<NodePool>::all(client.clone()).list(&ListParams::default()).await? {
             if let Some(status) = lifecycle::pools::restore(&pool) {
-                k8s::store_status(
-                    &k8s::namespaced_api(client, &pool),
-                    &pool,
-                    pool.status.as_ref(),
-                    &status,
-                )
-                .await?;
+                k8s::store_status(client, &pool, &status).await?;
             }
         }
         for host in Api::<BareMetalHost>::all(client.clone()).list(&ListParams::default()).await? {

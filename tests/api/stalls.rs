@@ -36,6 +36,22 @@ pub(super) fn await_labelled(site: &Site, label: &str, count: usize) {
 }
 
 #[test]
+fn more_hosts_than_open_files_are_told_so_and_lock_no_operator_out() {
+    let mut site = Site::start();
+    let service = site.take_replica(0);
+    let limit = |files| site.shell(&format!("prlimit --pid {} --nofile={files}:", service.id()));
+    limit(120).succeed();
+    let hosts = super::populate(&site, "--hosts 130");
+    let reason = "60 hosts are connected, which is all that the service's limit of 120 open files";
+    eventually_says(reason, || hosts.log());
+    assert!(site.log().contains(reason));
+    let enrolled = site.kubectl("get agents -o name --request-timeout=60s").succeed();
+    assert!(enrolled.lines().count() < 130);
+    limit(1024).succeed();
+    site.await_agents(130);
+}
+
+#[test]
 fn a_costly_query_ends_in_a_condition_and_stops_nothing_else() {
     let (_hosts, mut site) = super::populated(&[], 5);
     let agents = site.await_agents(5);

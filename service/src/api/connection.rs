@@ -10,7 +10,7 @@ use axum::Router;
 use axum::body::HttpBody;
 use axum::extract::ConnectInfo;
 use axum::http::{Method, Request, StatusCode, Version, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -21,7 +21,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::held::{self, Answer};
+use super::held::{self, Answer, Seats};
+use super::rest::ApiError;
 
 /// How long a connection may be idle, and how long a request's head may then take.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,6 +34,7 @@ const MAX_HEAD: usize = 64 << 10;
 pub(super) struct Server {
     pub(super) http: http1::Builder,
     routes: Router,
+    seats: Seats,
     pub(super) stop: CancellationToken,
 }
 
@@ -63,7 +65,7 @@ impl Server {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD);
         // Without its state, a router builds each route anew for every request.
-        Self { http, routes: routes.with_state(()), stop }
+        Self { http, routes: routes.with_state(()), seats: Seats::default(), stop }
     }
 
     /// Answers requests until either side ends the connection.
@@ -71,13 +73,20 @@ impl Server {
     where
         S: AsyncBufRead + AsyncWrite + Unpin,
     {
+        let mut seat = None;
         loop {
             let next = self.stop.run_until_cancelled(stream.fill_buf());
             timeout(HEAD_TIMEOUT, next).await.ok()??.ok().filter(|bytes| !bytes.is_empty())?;
             let (answer, mut framing) = Box::pin(self.serve_until_held(stream, peer)).await?;
-            let response = tokio::select! {
-                response = answer => response,
-                () = hung_up(stream) => return None,
+            let response = match seat.get_or_insert_with(|| self.seats.take()) {
+                Ok(_) => tokio::select! {
+                    response = answer => response,
+                    () = hung_up(stream) => return None,
+                },
+                Err(why) => {
+                    framing.keeps_alive = false;
+                    ApiError::too_many(&*why).into_response()
+                }
             };
             framing.keeps_alive &= !self.stop.is_cancelled();
             Box::pin(send(stream, response, framing)).await.ok()?;

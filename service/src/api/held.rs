@@ -9,8 +9,12 @@ use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use rustix::process::{Resource, getrlimit};
 
 use crate::platform::k8s::lock;
+
+/// For the service's own files, its operators and its downloads.
+const KEPT_FILES: u64 = 192;
 
 pub(super) type Answer = BoxFuture<'static, Response>;
 
@@ -36,5 +40,28 @@ pub(super) fn map(
     match take(&response) {
         Some(answer) => hold(answer.map(layer)),
         None => layer(response),
+    }
+}
+
+/// The connections that have had an answer held, which are those of hosts. They must leave operators some open files.
+#[derive(Default)]
+pub(super) struct Seats(Arc<()>);
+
+impl Seats {
+    /// A seat is taken until the value is dropped. The error says why there is none.
+    pub(super) fn take(&self) -> Result<Arc<()>, String> {
+        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let seats = files - KEPT_FILES.min(files / 2);
+        let (seat, taken) = (Arc::clone(&self.0), Arc::strong_count(&self.0) as u64 - 1);
+        let full = || {
+            format!(
+                "{seats} hosts are connected, which is all that the service's limit of {files} open files allows; \
+                 raise its hard limit (ulimit -Hn, or LimitNOFILE) and restart it"
+            )
+        };
+        if taken == seats {
+            tracing::warn!("{}", full());
+        }
+        if taken <= seats { Ok(seat) } else { Err(full()) }
     }
 }

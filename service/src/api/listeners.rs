@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::serve::Listener;
 use rustls::ServerConfig;
 use tokio::io::BufReader;
 use tokio::sync::watch;
@@ -22,6 +21,9 @@ use crate::platform::site::addresses::{self, Addresses, Endpoint};
 
 /// A hall's hosts all dial at once after an outage. The kernel may allow fewer.
 const BACKLOG: i32 = 8192;
+
+/// After a failure to accept, which mostly means that no file can be opened until a connection ends.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -96,12 +98,14 @@ pub(super) async fn accept(
     server: Server,
     tls: Option<watch::Receiver<Arc<ServerConfig>>>,
 ) -> io::Result<()> {
-    let (mut listener, server) = (tokio::net::TcpListener::from_std(listener)?, Arc::new(server));
+    let (listener, server) = (tokio::net::TcpListener::from_std(listener)?, Arc::new(server));
     let mut connections = JoinSet::new();
-    while let Some((stream, peer)) =
-        server.stop.run_until_cancelled(Listener::accept(&mut listener)).await
-    {
+    while let Some(accepted) = server.stop.run_until_cancelled(listener.accept()).await {
         while connections.try_join_next().is_some() {}
+        let Ok((stream, peer)) = accepted else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
         let server = Arc::clone(&server);
         let Some(tls) = &tls else {
             connections

@@ -127,6 +127,8 @@ impl Hosts {
         };
         outcome.or_else(|error| match error {
             UpdateError::Gone => Ok(Action::await_change()),
+            // The store may have closed, and the next start reconciles every host.
+            _ if self.is_stopping() => Ok(Action::await_change()),
             UpdateError::Store(error) => Err(error),
             other => {
                 tracing::warn!(

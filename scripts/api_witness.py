@@ -103,7 +103,8 @@ class Crate:
         return f"{name}<{', '.join(listed)}>" if listed else name
 
     def bounds(self, bounds: Json) -> str:
-        return " + ".join(it.get("outlives") or self.path(it["trait_bound"]["trait"]) for it in bounds)
+        # `use<..>` says what a type captures, and is no bound that a caller can name.
+        return " + ".join(it.get("outlives") or self.path(it["trait_bound"]["trait"]) for it in bounds if "use" not in it)
 
     def type(self, value: Json) -> str:
         match variant(value or {"tuple": []}):
@@ -122,7 +123,8 @@ class Crate:
             case "borrowed_ref", to:
                 return f"&{to['lifetime'] or ''}{' mut' * to['is_mutable']} {self.type(to['type'])}".replace("& ", "&")
             case "dyn_trait", dynamic:
-                return f"(dyn {' + '.join(self.path(it['trait']) for it in dynamic['traits'])})"
+                parts = [*(self.path(it["trait"]) for it in dynamic["traits"]), dynamic["lifetime"]]
+                return f"(dyn {' + '.join(filter(None, parts))})"
             case "impl_trait", bounds:
                 return f"impl {self.bounds(bounds)}"
         raise NotImplementedError(value)

@@ -121,13 +121,18 @@ fn call_back(folder: &Path) -> Command {
     env
 }
 
+/// Approves `host`, and gives the first-boot data of its install.
+fn approved_bundle(site: &Site, host: &Puppet) -> Value {
+    site.patch(&host.agent.object(), approval());
+    let bundle = host.call(&format!("/muster/installs/{}", host.await_install())).succeed();
+    serde_json::from_str(&bundle).unwrap()
+}
+
 #[test]
 fn the_call_back_takes_each_kind_of_proxy_by_curl_and_by_python_and_trusts_only_the_site() {
     let site = site_with_user_data(&[]);
     let (proxy, host) = (Proxy::start(&site), Puppet::enrol(&site, 1));
-    site.patch(&host.agent.object(), approval());
-    let bundle = host.call(&format!("/muster/installs/{}", host.await_install())).succeed();
-    let bundle: Value = serde_json::from_str(&bundle).unwrap();
+    let bundle = approved_bundle(&site, &host);
 
     let system_cas = site.path("system-cas");
     std::fs::create_dir(&system_cas).unwrap();
@@ -161,9 +166,7 @@ fn the_call_back_takes_each_kind_of_proxy_by_curl_and_by_python_and_trusts_only_
 fn the_resident_takes_each_kind_of_proxy_and_trusts_only_the_site() {
     let site = site_with_user_data(&[]);
     let (proxy, host) = (Proxy::start(&site), Puppet::enrol(&site, 1));
-    site.patch(&host.agent.object(), approval());
-    let bundle = host.call(&format!("/muster/installs/{}", host.await_install())).succeed();
-    let bundle: Value = serde_json::from_str(&bundle).unwrap();
+    let bundle = approved_bundle(&site, &host);
 
     let (own, company) = ("data/ca.crt", "company.crt");
     // The service's own answer, since the host is no cluster's node.
